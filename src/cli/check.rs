@@ -1,0 +1,98 @@
+//! `tarview check`.
+
+use super::json::Object;
+use super::open::Open;
+use super::{Outcome, print, progress, report};
+use crate::path::{self, shown};
+use crate::{Code, Codec, Observation, Report, Severity};
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Validate an archive and report what was found
+///
+/// Reads the whole archive, never the cache: every header, every size, every compression checksum, and every link.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  tarview check --strict snapshot.tar.gz
+
+Exit codes: 0 accepted; 1 refused; 2 could not be checked.")]
+pub struct Check {
+    /// The archive, or - for standard input
+    archive: PathBuf,
+    /// Also refuse what strict restorers do: warnings, hard links, special files, absolute links, odd names
+    #[arg(long)]
+    strict: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    open: Open,
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        let options = self.open.options(&[])?;
+        let found = progress::show(|| crate::check(&self.archive, &options, self.strict))?;
+        print(|out| if self.json { self.object(&found).print(out) } else { self.write(&found, out) })?;
+        if found.is_image {
+            report::mention_image(&self.archive);
+        }
+        Ok(Outcome::no_if(!found.accepted))
+    }
+
+    fn write(&self, found: &Report, out: &mut impl Write) -> anyhow::Result<()> {
+        for (severity, finding) in &found.findings {
+            let way_on = finding.code.way_on().map(|way| format!("; {way}")).unwrap_or_default();
+            writeln!(out, "{} [{}] {finding}{way_on}", severity.name(), finding.code.name())?;
+        }
+        let verdict = if found.accepted {
+            format!("ok, {}, {}", report::count(found.members, "member"), report::size(found.size))
+        } else {
+            "refused".into()
+        };
+        let total = found.counts.values().sum();
+        let findings = if total > 0 {
+            format!(", {}", report::count(total, if found.accepted { "warning" } else { "finding" }))
+        } else {
+            String::new()
+        };
+        let hint = report::root_hint(
+            found.suggested_root.as_deref().filter(|_| found.counts.contains_key(&Code::OutsideLink)),
+        );
+        writeln!(out, "{}: {verdict}{findings}{hint}", shown(&self.archive))?;
+        if found.accepted && found.compression == [None] && self.open.options(&[])?.image.is_none() {
+            writeln!(out, "A plain tar has no checksum over file contents, so only its structure was checked.")?;
+        }
+        Ok(())
+    }
+
+    fn object(&self, found: &Report) -> Object {
+        let finding = |(severity, finding): &(Severity, Observation)| {
+            let object = Object::default()
+                .with("code", finding.code.name())
+                .with("severity", severity.name())
+                .with("message", &*finding.cause);
+            object
+                .name("member", finding.member.as_deref())
+                .with("offset", finding.offset)
+                .with("layer", finding.layer)
+                .with("hint", finding.code.way_on())
+        };
+        Object::default()
+            .name("archive", path::bytes(&self.archive))
+            .with("accepted", found.accepted)
+            .with("members", found.members)
+            .with("size", found.size)
+            .with(
+                "compression",
+                found.compression.iter().map(|codec| codec.map_or("none", Codec::name)).collect::<Vec<_>>(),
+            )
+            .name("suggested_root", found.suggested_root.as_deref())
+            .with(
+                "counts",
+                found.counts.iter().fold(Object::default(), |counts, (code, &count)| counts.with(&code.name(), count)),
+            )
+            .with("findings", found.findings.iter().map(finding).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,177 @@
+//! `tarview diff`.
+
+use super::json::{self, Object};
+use super::open::{self, Exclude, Open};
+use super::{Out, Outcome, print, progress, report};
+use crate::path::Shown;
+use crate::{Aspect, Change, DiffOptions, Kind, OpenOptions, Side, Snapshot, parallel};
+use clap::ColorChoice;
+use clap::builder::styling::{AnsiColor, Style};
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+/// Compare two archives or directories
+///
+/// Prints a line for each path that was added or removed, or differs in content, type, link target or mode.
+/// --root, --tag, --platform and --strip-components, given twice, mean A and then B.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tarview diff monday.tar.zst tuesday.tar.zst
+  tarview diff --patch --exclude target/ snapshot.tar.gz . > changes.patch
+
+Exit codes: 0 the same; 1 different; 2 could not compare.")]
+pub struct Diff {
+    /// The older side: an archive, a directory, or - for standard input
+    a: PathBuf,
+    /// The newer side
+    b: PathBuf,
+    /// Print a unified diff that `git apply` takes
+    #[arg(short, long, group = "form")]
+    patch: bool,
+    /// Print the lines added and removed for each path, and totals
+    #[arg(long, group = "form")]
+    stat: bool,
+    /// Print an array of JSON objects
+    #[arg(long, group = "form")]
+    json: bool,
+    /// Count modification times as differences
+    #[arg(long)]
+    times: bool,
+    /// Count owners and groups as differences
+    #[arg(long)]
+    owners: bool,
+    /// When to colour the output; auto honours NO_COLOR
+    #[arg(long, value_name = "WHEN", default_value = "auto")]
+    color: ColorChoice,
+    #[command(flatten)]
+    exclude: Exclude,
+    #[command(flatten)]
+    open: Open,
+}
+
+impl Diff {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        open::require_one_stdin([&self.a, &self.b])?;
+        let options = |number: usize, source: &PathBuf| {
+            let options = self.exclude.apply(self.open.for_source(number, 2)?.options(&[])?);
+            // Beside an image or a stack of layers, a plain directory stands for itself.
+            let is_plain_dir =
+                source.is_dir() && !source.join("oci-layout").exists() && !source.join("manifest.json").exists();
+            anyhow::Ok(if is_plain_dir { OpenOptions { image: None, layers: Vec::new(), ..options } } else { options })
+        };
+        let (for_a, for_b) = (options(0, &self.a)?, options(1, &self.b)?);
+        let (a, b) =
+            progress::show(|| parallel::both(|| Snapshot::open(&self.a, &for_a), || Snapshot::open(&self.b, &for_b)));
+        let (a, b) = (a?, b?);
+        report::findings(&self.a, &a);
+        report::findings(&self.b, &b);
+        let changes = progress::show(|| crate::diff(&a, &b, DiffOptions { times: self.times, owners: self.owners }))?;
+        let terminal = io::stdout().is_terminal();
+        let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+        let palette =
+            Palette(self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && terminal && !unwanted));
+        print(|out| match (self.json, self.patch, self.stat) {
+            (true, ..) => json::print_array(out, changes.iter().map(object)),
+            (_, true, _) => changes
+                .iter()
+                .try_for_each(|change| Ok(write_patch(out, &crate::patch(&a, &b, change)?.text, palette, terminal)?)),
+            (.., true) => write_stat(out, (&a, &b), &changes, palette),
+            _ => Ok(changes.iter().try_for_each(|change| write_line(out, change, palette))?),
+        })?;
+        Ok(Outcome::no_if(!changes.is_empty()))
+    }
+}
+
+/// Colours, or none.
+#[derive(Clone, Copy)]
+struct Palette(bool);
+
+impl Palette {
+    fn of(self, color: AnsiColor) -> Style {
+        if self.0 { color.on_default() } else { Style::new() }
+    }
+}
+
+fn aspects(change: &Change) -> Vec<&'static str> {
+    change.aspects.iter().map(|aspect| aspect.name()).collect()
+}
+
+fn object(change: &Change) -> Object {
+    let side = |side: &Side| {
+        Object::default().meta(&side.meta).name("target", (side.meta.kind == Kind::Symlink).then_some(&side.target[..]))
+    };
+    Object::default()
+        .name("path", &change.path[..])
+        .with("changes", aspects(change))
+        .with("a", change.old.as_ref().map(side))
+        .with("b", change.new.as_ref().map(side))
+}
+
+fn write_line(out: &mut Out, change: &Change, palette: Palette) -> io::Result<()> {
+    let style = palette.of(match change.aspects[0] {
+        Aspect::Added => AnsiColor::Green,
+        Aspect::Removed => AnsiColor::Red,
+        _ => AnsiColor::Yellow,
+    });
+    write!(out, "{style}{:<8}{style:#} {}", aspects(change).join(","), Shown(&change.path))?;
+    let detail = |aspect: &Aspect| {
+        let describe = |side: &Side| match aspect {
+            Aspect::Type => Some(side.meta.kind.name().to_string()),
+            Aspect::Link => Some(Shown(&side.target).to_string()),
+            Aspect::Mode => Some(format!("{:o}", side.meta.mode)),
+            Aspect::Owner => Some(format!("{}:{}", side.meta.uid, side.meta.gid)),
+            _ => None,
+        };
+        Some(format!("{} => {}", describe(change.old.as_ref()?)?, describe(change.new.as_ref()?)?))
+    };
+    let details: Vec<_> = change.aspects.iter().filter_map(detail).collect();
+    if details.is_empty() { writeln!(out) } else { writeln!(out, " ({})", details.join(", ")) }
+}
+
+fn write_patch(out: &mut Out, text: &[u8], palette: Palette, terminal: bool) -> io::Result<()> {
+    for line in text.strip_suffix(b"\n").unwrap_or(text).split(|&byte| byte == b'\n') {
+        let style = match line.first() {
+            Some(b'+') => palette.of(AnsiColor::Green),
+            Some(b'-') => palette.of(AnsiColor::Red),
+            Some(b'@') => palette.of(AnsiColor::Cyan),
+            _ => Style::new(),
+        };
+        write!(out, "{style}")?;
+        // A file's text, or a link's, must not get to drive the terminal.
+        for run in line.split_inclusive(|byte| b"\t\\".contains(byte)) {
+            let (text, kept) = run.split_at(run.len() - usize::from(run.ends_with(b"\t") || run.ends_with(b"\\")));
+            if terminal {
+                write!(out, "{}", Shown(text)).and_then(|()| out.write_all(kept))?
+            } else {
+                out.write_all(run)?
+            }
+        }
+        writeln!(out, "{style:#}")?;
+    }
+    Ok(())
+}
+
+fn write_stat(
+    out: &mut Out,
+    (a, b): (&Snapshot, &Snapshot),
+    changes: &[Change],
+    palette: Palette,
+) -> anyhow::Result<()> {
+    let (green, red, mut totals) = (palette.of(AnsiColor::Green), palette.of(AnsiColor::Red), (0, 0));
+    for change in changes {
+        let patch = crate::patch(a, b, change)?;
+        totals = (totals.0 + patch.insertions as u64, totals.1 + patch.deletions as u64);
+        let (plus, minus) = (format!("+{}", patch.insertions), format!("-{}", patch.deletions));
+        writeln!(
+            out,
+            "{green}{plus:>7}{green:#} {red}{minus:>7}{red:#}  {:<8} {}",
+            aspects(change).join(","),
+            Shown(&change.path)
+        )?;
+    }
+    let count = |aspect| changes.iter().filter(|change| change.aspects[0] == aspect).count();
+    let (added, removed) = (count(Aspect::Added), count(Aspect::Removed));
+    let lines = format!("{}, {}", report::count(totals.0, "insertion"), report::count(totals.1, "deletion"));
+    Ok(writeln!(out, "{added} added, {removed} removed, {} changed; {lines}", changes.len() - added - removed)?)
+}

@@ -1,0 +1,61 @@
+//! `tarview man` and `tarview completions`, both made from the argument definitions.
+
+use super::{Cli, Outcome, print};
+use anyhow::Context;
+use clap::CommandFactory;
+use std::io::Write;
+use std::path::PathBuf;
+
+/// The visible commands only: the completion generator would offer hidden ones too.
+fn command() -> clap::Command {
+    let all = Cli::command();
+    let own = clap::Command::new("tarview").version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true);
+    let own = own
+        .about(all.get_about().cloned().unwrap_or_default())
+        .after_help(all.get_after_help().cloned().unwrap_or_default());
+    own.subcommands(all.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned())
+}
+
+/// Print a completion script for a shell
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  tarview completions bash > ~/.local/share/bash-completion/completions/tarview
+
+Exit codes: 0 printed; 2 could not.")]
+pub struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut command(), "tarview", &mut script);
+        print(|out| Ok(out.write_all(&script)?)).map(|()| Outcome::Done)
+    }
+}
+
+/// Print the man page, or write one for each command
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  tarview man ~/.local/share/man/man1
+
+Exit codes: 0 written; 2 could not.")]
+pub struct Man {
+    /// The directory to write tarview.1 and tarview-COMMAND.1 in
+    dir: Option<PathBuf>,
+}
+
+impl Man {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        match &self.dir {
+            Some(dir) => std::fs::create_dir_all(dir)
+                .and_then(|()| clap_mangen::generate_to(command(), dir))
+                .with_context(|| crate::path::shown(dir).to_string())?,
+            None => print(|out| Ok(clap_mangen::Man::new(command()).render(out)?))?,
+        }
+        Ok(Outcome::Done)
+    }
+}

@@ -1,0 +1,199 @@
+//! `tarview mount`, which is also what a server in the background runs.
+
+use super::launch::{self, Launched};
+use super::open::{self, Arguments, Open};
+use super::{Outcome, print, report};
+use crate::Snapshot;
+use crate::fs::{Fs, View};
+use crate::host::sys::Inherited;
+use crate::mounts::Point;
+use crate::mounts::server::{self, Flags, Settings};
+use crate::path::{self, shown};
+use anyhow::ensure;
+use clap::ValueEnum;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Validate an archive and mount it read-only
+///
+/// Prints the mount point once the mount answers, and leaves a server behind, which logs to
+/// $XDG_STATE_HOME/tarview/servers.log. A link that leads outside the archive reads as [outside]/… and leads nowhere.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tarview mount snapshot.tar.gz m
+  cd \"$(tarview mount --root /workspace --timeout 1h snapshot.tar.zst)\"
+
+Exit codes: 0 mounted; 2 not mounted, and nothing is left behind.")]
+pub struct Mount {
+    /// The archive, or - for standard input
+    archive: PathBuf,
+    /// An empty or new directory [default: one named after the archive]
+    dir: Option<PathBuf>,
+    /// Stay in front, and unmount on Ctrl-C
+    #[arg(short, long)]
+    foreground: bool,
+    /// Be the server that another run of this program is waiting for
+    #[arg(long, hide = true)]
+    serve: Option<launch::Tie>,
+    #[command(flatten)]
+    options: MountOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Links {
+    /// No link leads outside the archive
+    Confined,
+    /// Links show their stored text and cannot be followed, for `cp -a` or `rsync -a`
+    Exact,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Owner {
+    Stored,
+    Me,
+}
+
+/// The options that `mount` and `with` share.
+#[derive(clap::Args)]
+pub struct MountOptions {
+    /// How symlinks show
+    #[arg(long, value_name = "MODE", default_value = "confined")]
+    links: Links,
+    /// Whose the members show as
+    #[arg(long, value_name = "WHO", default_value = "stored")]
+    owner: Owner,
+    /// Let other users in, and have the kernel enforce the stored modes
+    #[arg(long)]
+    allow_other: bool,
+    /// Let no program run from the mount
+    #[arg(long)]
+    noexec: bool,
+    /// Tag the mount, for `unmount --label`
+    #[arg(long, value_parser = label)]
+    label: Option<String>,
+    /// Unmount after this long, as in 90s or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    open: Open,
+}
+
+fn label(text: &str) -> Result<String, &'static str> {
+    if (1..=255).contains(&text.len()) { Ok(text.into()) } else { Err("a label is 1 to 255 bytes") }
+}
+
+/// A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    humantime::parse_duration(text).or_else(|error| humantime::parse_duration(&format!("{text}s")).map_err(|_| error))
+}
+
+impl MountOptions {
+    /// These options as arguments for the server of one of `count` archives.
+    pub fn arguments(&self, number: usize, count: usize) -> anyhow::Result<Vec<OsString>> {
+        let mut arguments = Arguments(self.open.for_source(number, count)?.arguments());
+        arguments
+            .each("links", (self.links == Links::Exact).then_some("exact"))
+            .each("owner", (self.owner == Owner::Me).then_some("me"));
+        arguments
+            .each("label", &self.label)
+            .each("timeout", self.timeout.map(|timeout| humantime::format_duration(timeout).to_string()));
+        arguments.flag("allow-other", self.allow_other).flag("noexec", self.noexec);
+        Ok(arguments.0)
+    }
+}
+
+impl Mount {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        if let (Some(tie), Some(point)) = (self.serve, &self.dir) {
+            tie.to_parent()?;
+            return self.serve(point, || tie.report_ready());
+        }
+        // Before the archive is read, which can take long.
+        server::require_fuse()?;
+        let point = Point::choose(&self.archive, self.dir.as_deref())?;
+        let announce = || {
+            // A script needs the very bytes.
+            let line = if io::stdout().is_terminal() {
+                shown(&point).to_string().into_bytes()
+            } else {
+                path::bytes(&point).to_vec()
+            };
+            print(|out| Ok(out.write_all(&[&line[..], b"\n"].concat())?))
+        };
+        if self.foreground {
+            return self.serve(&point, || announce().map_err(io::Error::other));
+        }
+        let mut server =
+            Launched::start(&self.archive, &point, self.options.arguments(0, 1)?, launch::Tie::UntilReady)?;
+        if !server.wait_until_ready()? {
+            return Ok(Outcome::Trouble);
+        }
+        announce()?;
+        server.release();
+        Ok(Outcome::Done)
+    }
+
+    fn serve(&self, point: &Path, ready: impl FnOnce() -> io::Result<()>) -> anyhow::Result<Outcome> {
+        let (options, inherited) = (&self.options, Inherited::find()?);
+        start_log(point, self.serve.is_some());
+        let open_options = options.open.options(&[])?;
+        ensure!(
+            open_options.image.is_some() || !self.archive.is_dir(),
+            "{}: this is a directory; mount takes an archive, or an OCI layout with --image",
+            shown(&self.archive)
+        );
+        let snapshot = open::snapshot(&self.archive, &open_options)?;
+        if self.serve.is_some() {
+            inherited.close();
+        }
+        let exact_links = options.links == Links::Exact;
+        if !exact_links {
+            self.warn_of_outside_links(&snapshot, point);
+        }
+        let owner = (options.owner == Owner::Me)
+            .then(|| (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw()));
+        let archive = self
+            .archive
+            .canonicalize()
+            .ok()
+            .filter(|_| self.archive != Path::new("-"))
+            .unwrap_or_else(|| self.archive.clone());
+        let flags = Flags { allow_other: options.allow_other, nosymfollow: exact_links, noexec: options.noexec };
+        let settings = Settings {
+            archive: path::bytes(&archive),
+            point,
+            label: options.label.clone(),
+            timeout: options.timeout,
+            flags,
+        };
+        server::serve(Fs::new(snapshot, View { exact_links, owner }), &settings, ready)?;
+        Ok(Outcome::Done)
+    }
+
+    fn warn_of_outside_links(&self, snapshot: &Snapshot, point: &Path) {
+        let count = snapshot.plainly_outside();
+        if count > 0 {
+            report::say(format_args!(
+                "{}: warning: {} outside the archive. Copies carry an inert [outside]/… text; `tarview ls -l {}` or --links exact gives the stored one{}",
+                shown(&self.archive),
+                if count == 1 { "1 link leads".into() } else { format!("{count} links lead") },
+                shown(point),
+                report::root_hint(snapshot.suggested_root().as_deref()),
+            ));
+        }
+    }
+}
+
+/// Servers share one log, so each line names its mount. `TARVIEW_LOG` sets the level.
+fn start_log(point: &Path, in_background: bool) {
+    let point = shown(point).to_string();
+    let levels = env_logger::Env::new()
+        .filter_or("TARVIEW_LOG", if in_background { "error,tarview=info" } else { "error,tarview=warn" });
+    let mut logger = env_logger::Builder::from_env(levels);
+    logger
+        .format(move |out, record| writeln!(out, "{} {} {point}: {}", out.timestamp(), record.level(), record.args()))
+        .init();
+}

@@ -1,0 +1,163 @@
+//! The options of every command that opens an archive.
+
+use super::{progress, report, values};
+use crate::{ImageChoice, OpenOptions, Quotas, Snapshot};
+use anyhow::{bail, ensure};
+use clap::Args;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Opening an archive")]
+pub struct Open {
+    /// The absolute path that the top of the tree had, so that absolute links below it resolve
+    #[arg(long, value_name = "PATH")]
+    root: Vec<PathBuf>,
+    /// Take N leading components off each name
+    #[arg(long, value_name = "N")]
+    strip_components: Vec<usize>,
+    /// Read on past an end marker, for joined archives
+    #[arg(long)]
+    ignore_zeros: bool,
+    /// Serve the sound members of a refused archive, and say what was left out
+    #[arg(long)]
+    salvage: bool,
+    /// Refuse more members than this
+    #[arg(long, value_name = "N", default_value_t = Quotas::default().members)]
+    max_members: u64,
+    /// Refuse to unpack to more than this, as in 500M or 2G
+    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "16T")]
+    max_size: u64,
+    /// Stack this OCI layer on the archive; repeat for more
+    #[arg(long, value_name = "FILE")]
+    layer: Vec<PathBuf>,
+    /// Open a `docker save` archive, an OCI archive or an OCI layout as its root filesystem
+    #[arg(long)]
+    image: bool,
+    /// Which image to take, where there are several
+    #[arg(long, requires = "image")]
+    tag: Vec<String>,
+    /// Which platform to take, as in linux/arm64
+    #[arg(long, value_name = "OS/ARCH", requires = "image")]
+    platform: Vec<String>,
+    /// Neither read nor write the index cache
+    #[arg(long)]
+    no_cache: bool,
+    /// Memory for decompressed blocks [default: 24M, more for large xz blocks]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    cache_size: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct Exclude {
+    /// Leave out what matches, in gitignore syntax; repeat for more
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+    /// Read such patterns from a file, such as .gitignore
+    #[arg(long, value_name = "FILE")]
+    exclude_from: Vec<PathBuf>,
+}
+
+impl Exclude {
+    pub fn apply(&self, options: OpenOptions) -> OpenOptions {
+        OpenOptions { exclude: self.exclude.clone(), exclude_from: self.exclude_from.clone(), ..options }
+    }
+}
+
+impl Open {
+    /// The options for one of `count` sources. One that is given once is for all, and otherwise for each in turn.
+    pub fn for_source(&self, number: usize, count: usize) -> anyhow::Result<Open> {
+        fn pick<T: Clone>(values: &[T], name: &str, number: usize, count: usize) -> anyhow::Result<Vec<T>> {
+            match values.len() {
+                0 | 1 => Ok(values.to_vec()),
+                given if given == count => Ok(vec![values[number].clone()]),
+                given => bail!("--{name} is given {given} times; give it once, or once for each archive"),
+            }
+        }
+        Ok(Open {
+            root: pick(&self.root, "root", number, count)?,
+            strip_components: pick(&self.strip_components, "strip-components", number, count)?,
+            tag: pick(&self.tag, "tag", number, count)?,
+            platform: pick(&self.platform, "platform", number, count)?,
+            ..self.clone()
+        })
+    }
+
+    /// For a command with one source, which takes only `paths` of it if there are any.
+    pub fn options(&self, paths: &[OsString]) -> anyhow::Result<OpenOptions> {
+        let one = self.for_source(0, 1)?;
+        let defaults = OpenOptions::default();
+        Ok(OpenOptions {
+            root: one.root.into_iter().next(),
+            strip_components: one.strip_components.first().copied().unwrap_or(0),
+            ignore_zeros: one.ignore_zeros,
+            salvage: one.salvage,
+            quotas: Quotas { members: one.max_members, size: one.max_size },
+            layers: one.layer,
+            image: one
+                .image
+                .then(|| ImageChoice { tag: one.tag.into_iter().next(), platform: one.platform.into_iter().next() }),
+            paths: paths.iter().cloned().map(OsString::into_vec).collect(),
+            cache: defaults.cache.filter(|_| !one.no_cache),
+            cache_size: one.cache_size,
+            monitor: progress::monitor(),
+            ..defaults
+        })
+    }
+
+    /// The same options as arguments, for a server.
+    pub fn arguments(&self) -> Vec<OsString> {
+        let mut arguments = Arguments::default();
+        arguments
+            .each("root", &self.root)
+            .each("layer", &self.layer)
+            .each("tag", &self.tag)
+            .each("platform", &self.platform);
+        arguments
+            .each("strip-components", self.strip_components.iter().map(usize::to_string))
+            .each("cache-size", self.cache_size.map(|size| size.to_string()));
+        let defaults = Quotas::default();
+        arguments.each("max-members", (self.max_members != defaults.members).then(|| self.max_members.to_string()));
+        arguments.each("max-size", (self.max_size != defaults.size).then(|| self.max_size.to_string()));
+        arguments
+            .flag("ignore-zeros", self.ignore_zeros)
+            .flag("salvage", self.salvage)
+            .flag("image", self.image)
+            .flag("no-cache", self.no_cache);
+        arguments.0
+    }
+}
+
+/// Long options for another run of this program, each as one word so that no value can pass for an option.
+#[derive(Default)]
+pub struct Arguments(pub Vec<OsString>);
+
+impl Arguments {
+    pub fn each(&mut self, name: &str, values: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.0.extend(
+            values.into_iter().map(|value| [format!("--{name}=").as_ref(), value.as_ref()].into_iter().collect()),
+        );
+        self
+    }
+
+    pub fn flag(&mut self, name: &str, is_set: bool) -> &mut Self {
+        self.0.extend(is_set.then(|| format!("--{name}").into()));
+        self
+    }
+}
+
+/// Opens `source`, and says what the user should know about it.
+pub fn snapshot(source: &Path, options: &OpenOptions) -> anyhow::Result<Snapshot> {
+    let snapshot = progress::show(|| Snapshot::open(source, options))?;
+    report::findings(source, &snapshot);
+    Ok(snapshot)
+}
+
+pub fn require_one_stdin<'a>(sources: impl IntoIterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
+    ensure!(
+        sources.into_iter().filter(|source| *source == Path::new("-")).count() < 2,
+        "standard input can be only one of the archives"
+    );
+    Ok(())
+}

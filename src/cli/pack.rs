@@ -1,0 +1,151 @@
+//! `tarview pack`.
+
+use super::json::Object;
+use super::open::{self, Exclude, Open};
+use super::values::{self, Outside, Preserved};
+use super::{Outcome, print, progress, report};
+use crate::path::{self, shown};
+use crate::{Compression, Output, PackOptions, PackReport};
+use anyhow::{Context, bail};
+use std::ffi::OsString;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+/// Write a directory, a mount or an archive as a normalized archive
+///
+/// One tree gives one archive, byte for byte. Owners become 0, hard links become files, special files are left out,
+/// and absolute links into the source become relative, so that strict restorers accept it.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tarview pack --exclude-from .gitignore . ../snapshot.tar.zst
+  tarview pack --preserve all /srv backup.tar.gz
+
+Exit codes: 0 packed; 1 packed, but a named file changed or was left out; 2 could not pack, and OUTPUT is as it was.")]
+pub struct Pack {
+    /// A directory, a mount, an archive, or - for standard input
+    source: PathBuf,
+    /// The archive to write (.tar, .tar.gz or .tar.zst), or - for standard output
+    output: PathBuf,
+    /// Take only these paths or globs, with what is below them
+    #[arg(value_name = "PATH")]
+    paths: Vec<OsString>,
+    /// The compression [default: by OUTPUT's name]
+    #[arg(long, value_name = "KIND")]
+    compress: Option<Compress>,
+    /// The compression level [default: 6 for gzip, 3 for zstd]
+    #[arg(long, value_name = "N")]
+    level: Option<i32>,
+    /// Keep what is otherwise normalized
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    preserve: Vec<Preserved>,
+    /// Make later times this one: @SECONDS, 2025-06-30 or 2025-06-30T12:00:00Z [default: $SOURCE_DATE_EPOCH]
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    mtime: Option<i64>,
+    /// What to do with a link that leads outside
+    #[arg(long, value_name = "HOW", default_value = "keep")]
+    outside_links: Outside,
+    /// Write only an archive that passes `check --strict`
+    #[arg(long)]
+    strict: bool,
+    /// Give the SHA-256 of the uncompressed tar
+    #[arg(long)]
+    digest: bool,
+    /// Threads that read and compress; the output is the same for any number [default: one a core, up to 8]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    exclude: Exclude,
+    #[command(flatten)]
+    open: Open,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Compress {
+    None,
+    #[value(alias = "gz")]
+    Gzip,
+    #[value(alias = "zst")]
+    Zstd,
+}
+
+impl Pack {
+    fn compression(&self) -> anyhow::Result<Compression> {
+        let extension = self.output.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        Ok(match (self.compress, &*extension) {
+            (Some(Compress::Gzip), _) | (None, "gz" | "tgz") => Compression::Gzip,
+            (Some(Compress::Zstd), _) | (None, "zst" | "zstd" | "tzst") => Compression::Zstd,
+            (None, "xz" | "txz" | "bz2" | "tbz" | "tbz2" | "lz4" | "lz" | "lzma" | "zip" | "7z") => {
+                bail!(
+                    "{}: pack writes .tar, .tar.gz and .tar.zst; for another compression, pipe `tarview pack SOURCE -` into its tool",
+                    shown(&self.output)
+                )
+            }
+            _ => Compression::None,
+        })
+    }
+
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        let open_options = self.exclude.apply(self.open.options(&self.paths)?);
+        let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty() && self.mtime.is_none());
+        let options = PackOptions {
+            compression: self.compression()?,
+            level: self.level,
+            preserve: values::preserve(&self.preserve),
+            clamp_mtime: self.mtime.or(epoch
+                .map(|epoch| epoch.parse())
+                .transpose()
+                .context("SOURCE_DATE_EPOCH is not a number of seconds")?),
+            outside_links: self.outside_links.into(),
+            strict: self.strict,
+            digest: self.digest,
+            quotas: open_options.quotas,
+            threads: self.threads.map(|threads| threads.get().min(256)),
+        };
+        let snapshot = open::snapshot(&self.source, &open_options)?;
+        let to_stdout = self.output == Path::new("-") || self.output == Path::new("/dev/stdout");
+        // A stream has nothing to clear up, and a write to one may block for ever.
+        if !to_stdout && self.output.metadata().map_or(true, |existing| existing.is_file()) {
+            progress::cancel_on_signal()?;
+        }
+        let done = progress::show(|| {
+            crate::pack(&snapshot, if to_stdout { Output::Stdout } else { Output::File(&self.output) }, &options)
+        })?;
+        let mut summary = Vec::new();
+        if self.json {
+            self.object(&done).print(&mut summary)?;
+        } else {
+            report::remarks(&done.remarks);
+            self.write(&done, &mut summary)?;
+        }
+        if to_stdout {
+            std::io::stderr().write_all(&summary)?
+        } else {
+            print(|out| Ok(out.write_all(&summary)?))?
+        }
+        Ok(Outcome::no_if(done.remarks.iter().any(|remark| remark.is_exception)))
+    }
+
+    fn write(&self, done: &PackReport, out: &mut impl Write) -> std::io::Result<()> {
+        let (members, size, written) =
+            (report::count(done.members, "member"), report::size(done.size), report::size(done.output_size));
+        writeln!(out, "packed {members} ({size}) into {} ({written})", shown(&self.output))?;
+        done.digest.map_or(Ok(()), |digest| writeln!(out, "sha256:{}", hex::encode(digest)))
+    }
+
+    fn object(&self, done: &PackReport) -> Object {
+        let object = Object::default()
+            .name("output", path::bytes(&self.output))
+            .with("members", done.members)
+            .with("size", done.size);
+        object
+            .with("tar_size", done.tar_size)
+            .with("output_size", done.output_size)
+            .with("sha256", done.digest.map(hex::encode))
+            .remarks(&done.remarks)
+    }
+}

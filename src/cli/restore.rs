@@ -1,0 +1,114 @@
+//! `tarview restore`.
+
+use super::json::Object;
+use super::open::{self, Exclude, Open};
+use super::values::{self, Outside, Preserved};
+use super::{Outcome, print, progress, report};
+use crate::path::{Shown, shown};
+use crate::{Existing, OpenOptions, RestoreOptions, RestoreReport};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Write members into a directory, never through a symlink
+///
+/// Validates and plans first: a refused archive, a PATH that matches nothing, or a name that is taken changes nothing.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tarview restore --overwrite snapshot.tar.gz . src/main.rs
+  tarview restore --replace snapshot.tar.gz workspace
+
+Exit codes: 0 restored; 1 restored, but for what is named; 2 could not restore.")]
+pub struct Restore {
+    /// The archive, - for standard input, or a directory such as one in a mount
+    archive: PathBuf,
+    /// The directory to write in; members keep their full paths under it
+    dest: PathBuf,
+    /// Restore only these paths or globs, with what is below them
+    #[arg(value_name = "PATH")]
+    paths: Vec<OsString>,
+    /// Print the plan and change nothing
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    /// Replace what has a member's name
+    #[arg(long, group = "existing")]
+    overwrite: bool,
+    /// Keep what has a member's name
+    #[arg(long, group = "existing")]
+    skip_existing: bool,
+    /// Make DEST equal to the snapshot, swapping it in one step
+    #[arg(long, group = "existing", conflicts_with = "paths")]
+    replace: bool,
+    /// Also restore owners (with setuid bits), all xattrs, special files; with --outside-links keep, absolute links as stored
+    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    preserve: Vec<Preserved>,
+    /// What to do with a link that leads outside DEST [default: name it, leave it out, and exit 1]
+    #[arg(long, value_name = "HOW")]
+    outside_links: Option<Outside>,
+    /// Print the summary, or the plan, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    exclude: Exclude,
+    #[command(flatten)]
+    open: Open,
+}
+
+impl Restore {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        let snapshot = open::snapshot(
+            &self.archive,
+            &OpenOptions { contents: !self.dry_run, ..self.exclude.apply(self.open.options(&self.paths)?) },
+        )?;
+        let choices = [
+            (self.overwrite, Existing::Overwrite),
+            (self.skip_existing, Existing::Skip),
+            (self.replace, Existing::Replace),
+        ];
+        let existing =
+            choices.into_iter().find_map(|(chosen, existing)| chosen.then_some(existing)).unwrap_or_default();
+        let options = RestoreOptions {
+            existing,
+            preserve: values::preserve(&self.preserve),
+            outside_links: self.outside_links.map(Into::into),
+            dry_run: self.dry_run,
+        };
+        progress::cancel_on_signal()?;
+        let done = progress::show(|| crate::restore(&snapshot, &self.dest, &options))?;
+        if !self.json {
+            report::remarks(&done.remarks);
+            if let Some(root) =
+                done.remarks.iter().find(|remark| remark.code == "outside-link").and_then(|_| snapshot.suggested_root())
+            {
+                report::say(format_args!("links were left out{}", report::root_hint(Some(&root))));
+            }
+        }
+        print(|out| if self.json { self.object(&done).print(out) } else { self.write(&done, out) })?;
+        Ok(Outcome::no_if(done.remarks.iter().any(|remark| remark.is_exception)))
+    }
+
+    fn write(&self, done: &RestoreReport, out: &mut impl Write) -> anyhow::Result<()> {
+        for (action, _, path) in &done.plan {
+            writeln!(out, "{:<9} {}", action.name(), Shown(path))?;
+        }
+        let (members, size, dest) = (report::count(done.members, "member"), report::size(done.size), shown(&self.dest));
+        let kept = if done.kept > 0 { format!("; {} already there", done.kept) } else { String::new() };
+        let (verb, place) =
+            (if self.dry_run { "would restore" } else { "restored" }, if self.replace { "in place of" } else { "to" });
+        Ok(writeln!(out, "{verb} {members} ({size}) {place} {dest}{kept}")?)
+    }
+
+    fn object(&self, done: &RestoreReport) -> Object {
+        let plan = done.plan.iter().map(|(action, kind, path)| {
+            Object::default().with("action", action.name()).with("type", kind.name()).name("path", &path[..])
+        });
+        let object = Object::default()
+            .with("dry_run", self.dry_run)
+            .with("members", done.members)
+            .with("size", done.size)
+            .with("kept", done.kept)
+            .remarks(&done.remarks);
+        if self.dry_run { object.with("plan", plan.collect::<Vec<_>>()) } else { object }
+    }
+}

@@ -1,0 +1,38 @@
+//! `tarview unmount`.
+
+use super::Outcome;
+use crate::mounts;
+use std::path::PathBuf;
+
+/// Unmount, and remove the directory if mount made it
+#[derive(clap::Args)]
+#[command(alias = "umount", group = clap::ArgGroup::new("which").required(true), after_help = "\
+Examples:
+  tarview unmount m
+  tarview unmount --label ci
+
+Exit codes: 0 unmounted; 2 one is busy, or is no tarview mount.")]
+pub struct Unmount {
+    /// The mount points
+    #[arg(value_name = "DIR", group = "which")]
+    dirs: Vec<PathBuf>,
+    /// Every tarview mount of yours; for root, everyone's
+    #[arg(long, group = "which")]
+    all: bool,
+    /// Those of them with this label
+    #[arg(long, group = "which")]
+    label: Option<String>,
+    /// Detach a busy mount now; it goes when its last user does
+    #[arg(long)]
+    lazy: bool,
+}
+
+impl Unmount {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        if !self.dirs.is_empty() {
+            return Outcome::of_each(&self.dirs, |dir| Ok(mounts::unmount(&mounts::find(dir)?, self.lazy)?));
+        }
+        let chosen = mounts::own()?.into_iter().filter(|mount| self.all || mount.record.label == self.label);
+        Outcome::of_each(chosen, |mount| Ok(mounts::unmount(&mount, self.lazy)?))
+    }
+}

@@ -1,0 +1,147 @@
+//! `tarview with`.
+
+use super::launch::{Launched, Tie};
+use super::mount::MountOptions;
+use super::{Outcome, open, progress, report};
+use crate::mounts::{Point, server};
+use crate::path::{self, Shown};
+use anyhow::Context;
+use rustix::process::{Pid, Signal};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// Mount archives, run a command on them, and always unmount
+///
+/// In COMMAND, {1}, {2}… are the mount points and {} is {1}, at the start of an argument or after an =.
+/// {{}} is a literal {}. --root, --tag, --platform and --strip-components may be given once for each archive.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  tarview with snapshot.tar.gz -- grep -r TODO {}/src
+  tarview with monday.tar.zst tuesday.tar.zst -- diff -ru {1} {2}
+
+Exit codes: as COMMAND, or 128 plus the signal that ended it; 126 or 127 if it could not be run; 2 if a mount failed.")]
+pub struct With {
+    /// The archives; one may be - for standard input
+    #[arg(value_name = "ARCHIVE", required = true)]
+    archives: Vec<PathBuf>,
+    /// The program to run, and its arguments
+    #[arg(value_name = "COMMAND", last = true, required = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: MountOptions,
+}
+
+/// `argument` with its placeholders replaced.
+fn substitute(argument: &[u8], points: &[PathBuf]) -> anyhow::Result<OsString> {
+    let (mut result, mut rest, mut may_start) = (Vec::new(), argument, true);
+    while let Some(&byte) = rest.first() {
+        let digits = rest[1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let used = if rest.starts_with(b"{{}}") {
+            result.extend(b"{}");
+            4
+        } else if may_start && byte == b'{' && rest.get(1 + digits) == Some(&b'}') {
+            let number =
+                if digits == 0 { Some(1) } else { String::from_utf8_lossy(&rest[1..=digits]).parse::<usize>().ok() };
+            let point = number.and_then(|number| points.get(number.checked_sub(1)?));
+            result.extend(path::bytes(point.with_context(|| {
+                format!("{} names no archive: there are {}", Shown(&rest[..digits + 2]), points.len())
+            })?));
+            digits + 2
+        } else {
+            result.push(byte);
+            1
+        };
+        (may_start, rest) = (byte == b'=', &rest[used..]);
+    }
+    Ok(OsString::from_vec(result))
+}
+
+impl With {
+    pub fn run(self) -> anyhow::Result<Outcome> {
+        open::require_one_stdin(&self.archives)?;
+        server::require_fuse()?;
+        // Each server makes its own directory and removes it, so nothing is left even if this process is killed.
+        let base = std::env::temp_dir().canonicalize().context("the temporary directory")?;
+        let point = |archive: &PathBuf| {
+            base.join(
+                [Point::stem(archive).as_os_str(), crate::host::temporary_name().as_ref()]
+                    .into_iter()
+                    .collect::<OsString>(),
+            )
+        };
+        let points: Vec<PathBuf> = self.archives.iter().map(point).collect();
+        let command = self
+            .command
+            .iter()
+            .map(|argument| substitute(argument.as_bytes(), &points))
+            .collect::<anyhow::Result<Vec<_>>>()?;
+        let mut servers = Vec::new();
+        for (number, (archive, point)) in self.archives.iter().zip(&points).enumerate() {
+            servers.push(Launched::start(archive, point, self.options.arguments(number, points.len())?, Tie::Always)?);
+        }
+        for server in &mut servers {
+            if !server.wait_until_ready()? {
+                return Ok(Outcome::Trouble);
+            }
+        }
+        run_passing_signals(&command)
+    }
+}
+
+fn run_passing_signals(command: &[OsString]) -> anyhow::Result<Outcome> {
+    let passed = progress::not_ignored(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(passed.into_iter().chain([SIGCHLD]))?;
+    let mut child = match Command::new(&command[0]).args(&command[1..]).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            report::say(format_args!("{}: {error}", Shown(command[0].as_bytes())));
+            return Ok(Outcome::As(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(Outcome::As(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(2) as u8));
+        }
+        for caught in signals.wait() {
+            // A key at the terminal signals the whole group, so the command has that one already.
+            let is_from_keyboard = caught.si_code == libc::SI_KERNEL && caught.si_signo != SIGHUP;
+            if let Some(signal) =
+                Signal::from_named_raw(caught.si_signo).filter(|&signal| signal != Signal::CHILD && !is_from_keyboard)
+            {
+                let _ = rustix::process::kill_process(Pid::from_child(&child), signal);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::substitute;
+
+    #[test]
+    fn placeholders_count_only_at_the_start_or_after_an_equals_sign() {
+        let points = ["/a".into(), "/b".into()];
+        let cases = [
+            ("{}", "/a"),
+            ("{2}/x", "/b/x"),
+            ("--dir={1}", "--dir=/a"),
+            ("x{}", "x{}"),
+            ("{{}}", "{}"),
+            ("{print}", "{print}"),
+            ("a{2}", "a{2}"),
+            ("{1}{2}", "/a{2}"),
+        ];
+        for (argument, expected) in cases {
+            assert_eq!(substitute(argument.as_bytes(), &points).unwrap(), expected);
+        }
+        assert!(substitute(b"{3}", &points).is_err() && substitute(b"{0}", &points).is_err());
+    }
+}

@@ -1,0 +1,159 @@
+//! Comparing two snapshots.
+
+mod content;
+mod patch;
+
+pub use patch::{FilePatch, patch};
+
+use crate::error::{Error, Result};
+use crate::member::{Kind, Meta};
+use crate::path::{self, Shown};
+use crate::snapshot::Snapshot;
+use crate::tree::Id;
+use std::cmp::Ordering;
+
+/// What counts as a difference, beyond type, content, link target and mode.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct DiffOptions {
+    /// Modification times. Where one side has whole seconds only, so does the comparison.
+    pub times: bool,
+    /// Owners and groups.
+    pub owners: bool,
+}
+
+/// One way in which a path differs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Aspect {
+    /// It is only in B.
+    Added,
+    /// It is only in A.
+    Removed,
+    /// Its type.
+    Type,
+    /// A file's bytes, or a device's number.
+    Content,
+    /// A symlink's target.
+    Link,
+    /// Its permission bits.
+    Mode,
+    /// Its owner or group.
+    Owner,
+    /// Its modification time.
+    Time,
+}
+
+impl Aspect {
+    /// The word for it in listings and JSON.
+    pub fn name(self) -> &'static str {
+        ["added", "removed", "type", "content", "link", "mode", "owner", "time"][self as usize]
+    }
+}
+
+/// What one snapshot has at a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Side {
+    /// Its type and attributes.
+    pub meta: Meta,
+    /// A symlink's stored target.
+    pub target: Vec<u8>,
+    id: Id,
+}
+
+/// A path at which the snapshots differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// The path.
+    pub path: Vec<u8>,
+    /// How it differs; never empty.
+    pub aspects: Vec<Aspect>,
+    /// What A has there.
+    pub old: Option<Side>,
+    /// What B has there.
+    pub new: Option<Side>,
+}
+
+/// The paths at which `a` and `b` differ, in the order of a walk. Contents are compared by their bytes.
+///
+/// ```
+/// # let (old, new) = (tempfile::tempdir()?, tempfile::tempdir()?);
+/// # std::fs::write(old.path().join("config"), "port=1")?;
+/// # std::fs::write(new.path().join("config"), "port=2")?;
+/// use tarview::{Aspect, DiffOptions, OpenOptions, Snapshot};
+///
+/// let (a, b) = (Snapshot::open(&old, &OpenOptions::default())?, Snapshot::open(&new, &OpenOptions::default())?);
+/// let changes = tarview::diff(&a, &b, DiffOptions::default())?;
+/// assert_eq!((&changes[0].path[..], &changes[0].aspects[..]), (&b"config"[..], &[Aspect::Content][..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Change>> {
+    if let Some(missed) = a.missed.iter().chain(&b.missed).next() {
+        return Err(Error::Unmet(format!(
+            "{} cannot be compared ({}); --exclude passes over it",
+            Shown(&missed.path),
+            missed.message
+        )));
+    }
+    let undecided = |(old, new): (Option<Id>, Option<Id>)| {
+        let (old, new) = old.zip(new)?;
+        let (one, other) = (a.tree.node(old), b.tree.node(new));
+        (one.size() > 0 && one.size() == other.size()).then_some((old, new))
+    };
+    let differing = content::differing(a, b, pairs(a, b).filter_map(undecided).collect())?;
+    let side = |snapshot: &Snapshot, id: Id| Side {
+        meta: snapshot.tree.node(id).meta(),
+        target: snapshot.tree.target(id).to_vec(),
+        id,
+    };
+    let change = |(old, new): (Option<Id>, Option<Id>)| {
+        let aspects = match (old, new) {
+            (Some(old), Some(new)) => compare((a, old), (b, new), differing.contains(&old), options),
+            (Some(_), None) => vec![Aspect::Removed],
+            (None, _) => vec![Aspect::Added],
+        };
+        let path = aspects.first().and_then(|_| old.map(|id| a.tree.path(id)).or(new.map(|id| b.tree.path(id))))?;
+        Some(Change { path, aspects, old: old.map(|id| side(a, id)), new: new.map(|id| side(b, id)) })
+    };
+    Ok(pairs(a, b).filter_map(change).collect())
+}
+
+/// What each side has at each path.
+fn pairs<'a>(a: &'a Snapshot, b: &'a Snapshot) -> impl Iterator<Item = (Option<Id>, Option<Id>)> + 'a {
+    let (mut a, mut b) = (a.walk().peekable(), b.walk().peekable());
+    std::iter::from_fn(move || {
+        let order = match (a.peek(), b.peek()) {
+            (Some(old), Some(new)) if old.path() == new.path() => Ordering::Equal,
+            (Some(old), Some(new)) => path::components(old.path()).cmp(path::components(new.path())),
+            (Some(_), None) => Ordering::Less,
+            (None, next) => next.map(|_| Ordering::Greater)?,
+        };
+        Some((a.next_if(|_| order.is_le()).map(|entry| entry.id), b.next_if(|_| order.is_ge()).map(|entry| entry.id)))
+    })
+}
+
+fn compare(
+    (a, old): (&Snapshot, Id),
+    (b, new): (&Snapshot, Id),
+    bytes_differ: bool,
+    options: DiffOptions,
+) -> Vec<Aspect> {
+    let (one, other) = (a.tree.node(old).meta(), b.tree.node(new).meta());
+    if one.kind != other.kind {
+        return vec![Aspect::Type];
+    }
+    let targets = (a.tree.target(old), b.tree.target(new));
+    let is_stored = !a.tree.node(old).is_implied() && !b.tree.node(new).is_implied();
+    let fractions_differ = one.mtime.nanos != other.mtime.nanos && one.mtime.nanos != 0 && other.mtime.nanos != 0;
+    let aspects = [
+        (Aspect::Content, bytes_differ || one.size != other.size || one.device != other.device),
+        (
+            Aspect::Link,
+            targets.0 != targets.1 && a.verdict(old).portable(targets.0) != b.verdict(new).portable(targets.1),
+        ),
+        (Aspect::Mode, is_stored && one.kind != Kind::Symlink && one.mode != other.mode),
+        (Aspect::Owner, is_stored && options.owners && (one.uid, one.gid) != (other.uid, other.gid)),
+        (Aspect::Time, is_stored && options.times && (one.mtime.secs != other.mtime.secs || fractions_differ)),
+    ];
+    aspects.into_iter().filter_map(|(aspect, differs)| differs.then_some(aspect)).collect()
+}

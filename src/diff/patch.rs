@@ -1,0 +1,133 @@
+//! A change as a unified diff that `git apply` takes.
+
+use super::{Aspect, Change, Side};
+use crate::error::{About, Result};
+use crate::limits;
+use crate::member::Kind;
+use crate::snapshot::Snapshot;
+use similar::{ChangeTag, TextDiff};
+use std::io::Write;
+use std::time::Duration;
+
+/// After this long on one file, the diff is still right but no longer the shortest.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// One path's part of a patch.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FilePatch {
+    /// The text, in git's format. What that cannot express, such as a binary file, is a `#` line that git passes over.
+    pub text: Vec<u8>,
+    /// Lines added.
+    pub insertions: usize,
+    /// Lines removed.
+    pub deletions: usize,
+}
+
+/// What git tracks of a member.
+struct Blob {
+    mode: &'static str,
+    /// `None` if it is binary, or too long to show.
+    text: Option<Vec<u8>>,
+}
+
+fn blob(snapshot: &Snapshot, side: Option<&Side>, path: &[u8], wants_text: bool) -> Result<Option<Blob>> {
+    let Some(side) = side else { return Ok(None) };
+    let read = || {
+        let content = snapshot.opener().open(side.id)?;
+        let mut bytes = vec![0; content.meta.size.min(limits::PATCH_FILE) as usize];
+        content.read_exact_at(&mut bytes, 0).map(|()| Some(bytes).filter(|bytes| memchr::memchr(0, bytes).is_none()))
+    };
+    let mode = if side.meta.mode & 0o100 != 0 { "100755" } else { "100644" };
+    Ok(match side.meta.kind {
+        Kind::Symlink => {
+            Some(Blob { mode: "120000", text: Some(if wants_text { side.target.clone() } else { Vec::new() }) })
+        }
+        Kind::File if !wants_text => Some(Blob { mode, text: Some(Vec::new()) }),
+        Kind::File if side.meta.size > limits::PATCH_FILE => Some(Blob { mode, text: None }),
+        Kind::File => Some(Blob { mode, text: read().about(path)? }),
+        _ => None,
+    })
+}
+
+/// A name as git writes it: in C quotes unless it is plain ASCII with no space.
+fn quoted(prefix: &str, path: &[u8]) -> String {
+    let escape = |&byte: &u8| match byte {
+        b'"' | b'\\' => format!("\\{}", byte as char),
+        b' '..=b'~' => (byte as char).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    let text: String = path.iter().map(escape).collect();
+    if text.contains([' ', '\\']) { format!("\"{prefix}{text}\"") } else { format!("{prefix}{text}") }
+}
+
+/// The patch for one of the changes that [`diff`](super::diff) found between `a` and `b`.
+pub fn patch(a: &Snapshot, b: &Snapshot, change: &Change) -> Result<FilePatch> {
+    let (path, wants_text) = (&change.path, change.aspects[0] < Aspect::Mode);
+    let (old, new) = (blob(a, change.old.as_ref(), path, wants_text)?, blob(b, change.new.as_ref(), path, wants_text)?);
+    let is_binary = [&old, &new].into_iter().flatten().any(|blob| blob.text.is_none());
+    let mut patch = FilePatch::default();
+    match (&old, &new) {
+        _ if is_binary => Ok(()),
+        (Some(_), Some(_)) if change.aspects[0] == Aspect::Type => {
+            patch.add(path, old.as_ref(), None).and_then(|()| patch.add(path, None, new.as_ref()))
+        }
+        _ => patch.add(path, old.as_ref(), new.as_ref()),
+    }
+    .about(path)?;
+    if patch.text.is_empty() {
+        let aspects: Vec<_> = change.aspects.iter().map(|aspect| aspect.name()).collect();
+        let what = if is_binary {
+            "binary"
+        } else {
+            change.new.as_ref().or(change.old.as_ref()).map_or("", |side| side.meta.kind.name())
+        };
+        patch.text = format!("# {} ({what}): {}\n", aspects.join(","), quoted("", path)).into_bytes();
+    }
+    Ok(patch)
+}
+
+impl FilePatch {
+    fn add(&mut self, path: &[u8], old: Option<&Blob>, new: Option<&Blob>) -> std::io::Result<()> {
+        fn text(blob: Option<&Blob>) -> &[u8] {
+            blob.and_then(|blob| blob.text.as_deref()).unwrap_or_default()
+        }
+        let modes = match (old, new) {
+            (None, Some(new)) => format!("new file mode {}\n", new.mode),
+            (Some(old), None) => format!("deleted file mode {}\n", old.mode),
+            (Some(old), Some(new)) if old.mode != new.mode => format!("old mode {}\nnew mode {}\n", old.mode, new.mode),
+            _ if text(old) == text(new) => return Ok(()),
+            // Git learns from this line that a changed member is a link. It does not need the object names.
+            (Some(old), _) if old.mode == "120000" => "index 0000001..0000002 120000\n".into(),
+            _ => String::new(),
+        };
+        let names = (quoted("a/", path), quoted("b/", path));
+        write!(self.text, "diff --git {} {}\n{modes}", names.0, names.1)?;
+        if text(old) == text(new) {
+            return Ok(());
+        }
+        writeln!(
+            self.text,
+            "--- {}\n+++ {}",
+            old.map_or("/dev/null", |_| &names.0),
+            new.map_or("/dev/null", |_| &names.1)
+        )?;
+        // Split here, since the library would also end a line at a lone carriage return, which git does not.
+        let lines = |blob| text(blob).split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>();
+        let (old, new) = (lines(old), lines(new));
+        let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
+        for hunk in diff.unified_diff().iter_hunks() {
+            writeln!(self.text, "{}", hunk.header())?;
+            for line in hunk.iter_changes() {
+                self.insertions += usize::from(line.tag() == ChangeTag::Insert);
+                self.deletions += usize::from(line.tag() == ChangeTag::Delete);
+                write!(self.text, "{}", line.tag())?;
+                self.text.extend_from_slice(line.value());
+                if !line.value().ends_with(b"\n") {
+                    self.text.extend_from_slice(b"\n\\ No newline at end of file\n");
+                }
+            }
+        }
+        Ok(())
+    }
+}

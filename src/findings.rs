@@ -1,0 +1,120 @@
+//! Pure rules: how serious each thing seen is, and what the user can do about it.
+
+use crate::links::{Graph, Resolver, Verdict};
+use crate::member::{Kind, Member, SET_ID};
+use crate::observation::{Code, Observation};
+use crate::path::{self, Shown};
+use crate::tree::Id;
+use std::fmt;
+
+/// How serious a finding is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Ordinary, but strict restorers refuse it.
+    Note,
+    /// The archive is accepted, but the user should know.
+    Warning,
+    /// The archive is refused.
+    Error,
+}
+
+impl Severity {
+    /// The word for it in messages and JSON.
+    pub fn name(self) -> &'static str {
+        ["note", "warning", "error"][self as usize]
+    }
+}
+
+impl Code {
+    /// How serious it is, outside `check --strict`.
+    pub fn severity(self) -> Severity {
+        use Code::*;
+        match self {
+            AbsoluteName | DuplicateName | TrailingBytes | OutsideLink => Severity::Warning,
+            HardLink | SpecialFile | VolumeLabel | DumpDirectory | VendorHeader | SetId | UnportableLink
+            | UnportableName => Severity::Note,
+            _ => Severity::Error,
+        }
+    }
+
+    /// Its stable name, such as `no-end-marker`.
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
+    }
+
+    /// Whether `--salvage` has anything to serve despite it.
+    pub(crate) fn is_salvageable(self) -> bool {
+        !matches!(self, Code::NotTar | Code::QuotaPassed | Code::WindowTooLarge | Code::BadImage)
+    }
+
+    /// What the user can do about an error.
+    pub fn way_on(self) -> Option<&'static str> {
+        match self {
+            Code::NoEndMarker => Some("if it is whole, or for the members that are there, use --salvage"),
+            Code::MembersAfterEnd => {
+                Some("--ignore-zeros reads on, and --salvage serves the members before the marker")
+            }
+            Code::WindowTooLarge => Some("decompress it with its own tool and pipe that in"),
+            _ if self.severity() == Severity::Error && self.is_salvageable() => {
+                Some("--salvage serves the sound members")
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Observation {
+    /// The place and the cause, on one line.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let places = [
+            self.layer.map(|layer| format!("layer {layer}")),
+            self.member.as_ref().map(|member| format!("member {}", Shown(member))),
+            self.offset.map(|offset| format!("byte {offset}")),
+        ];
+        let place = places.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        if place.is_empty() { f.write_str(&self.cause) } else { write!(f, "{place}: {}", self.cause) }
+    }
+}
+
+/// What strict restorers hold against one member, but for its link's target.
+pub fn strict_objections(member: &Member) -> impl Iterator<Item = Observation> + '_ {
+    let meta = &member.meta;
+    let special = meta.kind.is_special() && !member.hard_link;
+    let set_id = meta.kind == Kind::File && meta.mode & SET_ID != 0;
+    let objections = [
+        member.hard_link.then_some((Code::HardLink, "a hard link")),
+        special.then_some((Code::SpecialFile, "a device or a FIFO")),
+        set_id.then_some((Code::SetId, "a setuid or setgid file")),
+        unportable_name(&member.path).map(|cause| (Code::UnportableName, cause)),
+    ];
+    objections.into_iter().flatten().map(|(code, cause)| Observation::new(code, cause).of(&member.path))
+}
+
+fn unportable_name(name: &[u8]) -> Option<&'static str> {
+    let Ok(text) = std::str::from_utf8(name) else { return Some("the name is not UTF-8") };
+    let from_top = String::from_utf8_lossy(path::components(name).next().unwrap_or_default());
+    if text.contains('\\') {
+        Some("the name has a backslash")
+    } else if text.contains(char::is_control) {
+        Some("the name has a control character")
+    } else if from_top.chars().nth(1) == Some(':') {
+        Some("the name starts like a Windows drive")
+    } else {
+        path::components(name).any(|part| part.len() > 255).then_some("a part of the name is longer than 255 bytes")
+    }
+}
+
+/// What there is to say about the symlink `link`, with no place filled in.
+pub fn judge_link(resolver: &mut Resolver, graph: &impl Graph, link: Id) -> Option<Observation> {
+    let target = graph.target(link);
+    match resolver.verdict(graph, link) {
+        Verdict::Inside => None,
+        Verdict::Rebased(_) => Some(Observation::new(
+            Code::UnportableLink,
+            format!("the link to {} is absolute, or climbs out when folded as text", Shown(&target)),
+        )),
+        Verdict::Outside(_) => {
+            Some(Observation::new(Code::OutsideLink, format!("the link to {} leads outside", Shown(&target))))
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Deciding which files to put in the kernel's cache ahead of a reader that is going through a directory.
+//!
+//! The server sees only misses. So each window leaves out one file near its start, the marker; when the reader comes to
+//! that, the next window is due. This keeps one window ahead, as the kernel's own readahead does within a file.
+
+use crate::member::Kind;
+use crate::tree::{Id, Tree};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// How much of one file is fetched. The kernel reads ahead through the rest by itself.
+pub const HEAD: u64 = 1 << 20;
+/// The first window and the largest, in bytes.
+const WINDOW: (u64, u64) = (256 << 10, 8 << 20);
+/// What a member costs of a window, beyond its length.
+const OVERHEAD: u64 = 4096;
+/// Two files are neighbours if they are this close in the archive, or share a directory of at most `SMALL_DIR` entries.
+const NEAR: u32 = 32;
+pub const SMALL_DIR: usize = 4096;
+/// Misses remembered, and markers outstanding.
+const MEMORY: usize = 16;
+/// After a pause this long a reader starts anew, since the kernel may have dropped what was fetched.
+const PAUSE: Duration = Duration::from_secs(2);
+
+/// Where a run of windows goes on.
+#[derive(Clone, Copy)]
+struct Stream {
+    marker: Id,
+    frontier: Id,
+    /// Some tools work through a directory from its end.
+    backward: bool,
+}
+
+#[derive(Default)]
+pub struct Planner {
+    /// A bit for each node that was read or asked for.
+    taken: Vec<u64>,
+    recent: VecDeque<Id>,
+    streams: VecDeque<Stream>,
+    window: u64,
+    last_miss: Option<Instant>,
+}
+
+impl Planner {
+    /// Marks `id`. Returns whether it was not marked before.
+    fn take(&mut self, id: Id) -> bool {
+        let (word, bit) = (id as usize / 64, 1 << (id % 64));
+        self.taken.resize(self.taken.len().max(word + 1), 0);
+        let was_free = self.taken[word] & bit == 0;
+        self.taken[word] |= bit;
+        was_free
+    }
+
+    /// Notes that a reader wanted the start of `file`. Returns the directories to list and the files to fetch, in order.
+    pub fn missed(&mut self, tree: &Tree, file: Id, now: Instant) -> Vec<Id> {
+        if self.last_miss.replace(now).is_some_and(|last| now.duration_since(last) > PAUSE) {
+            *self = Planner { last_miss: Some(now), ..Planner::default() };
+        }
+        if let Some(stream) =
+            self.streams.iter().position(|stream| stream.marker == file).and_then(|at| self.streams.remove(at))
+        {
+            return self.plan(tree, None, stream);
+        }
+        if !self.take(file) {
+            return Vec::new();
+        }
+        let dir = tree.node(file).parent;
+        let small_dir = Some(dir).filter(|&dir| tree.listed(dir, 0).len() <= SMALL_DIR);
+        let is_near = |&other: &Id| other.abs_diff(file) <= NEAR || Some(tree.node(other).parent) == small_dir;
+        let mut near = self.recent.iter().copied().filter(is_near);
+        let earlier = near.next().zip(near.next());
+        self.recent.push_front(file);
+        self.recent.truncate(MEMORY);
+        // One or two files are what `cat` and `diff` read. A third neighbour is a pattern.
+        let Some((last, before)) = earlier else { return Vec::new() };
+        self.plan(tree, small_dir, Stream { marker: file, frontier: file, backward: file < last && last < before })
+    }
+
+    /// The next window: the files of `dir`, which may be read in any order, and then on through the archive.
+    fn plan(&mut self, tree: &Tree, dir: Option<Id>, mut stream: Stream) -> Vec<Id> {
+        self.window = (self.window * 2).clamp(WINDOW.0, WINDOW.1);
+        let (from, backward) = (stream.frontier, stream.backward);
+        let has_data = |id: Id| tree.node(id).size() > 0;
+        let onward = (1..).map_while(|step| {
+            if backward { from.checked_sub(step) } else { Some(from + step).filter(|&id| (id as usize) < tree.len()) }
+        });
+        let behind =
+            dir.into_iter().flat_map(|dir| tree.listed(dir, 0)).filter(|&id| (id < from) != backward && has_data(id));
+        let (mut window, mut marker, mut room) = (Vec::new(), None, self.window);
+        // The search is bounded too, for a window that runs into what was fetched before.
+        for (id, is_onward) in behind.map(|id| (id, false)).chain(onward.map(|id| (id, true)).take(4 * SMALL_DIR)) {
+            let node = tree.node(id);
+            if room == 0 {
+                break;
+            }
+            stream.frontier = if is_onward { id } else { stream.frontier };
+            if node.is_gone() || !(has_data(id) || node.kind() == Kind::Dir) || !self.take(id) {
+                continue;
+            }
+            room = room.saturating_sub(node.size().min(HEAD) + OVERHEAD);
+            if is_onward && marker.is_none() && has_data(id) && node.nlink == 1 {
+                marker = Some(id);
+            } else {
+                window.push(id);
+            }
+            // Listing a directory spares a lookup for each of its files.
+            if self.take(node.parent) {
+                window.push(node.parent);
+            }
+        }
+        if let Some(marker) = marker {
+            self.streams.push_front(Stream { marker, ..stream });
+            self.streams.truncate(MEMORY);
+        }
+        window.sort_unstable();
+        window
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::member::{Member, Meta};
+    use crate::observation::Observations;
+    use crate::tree::Builder;
+
+    /// A tree of 100 directories of 100 files, and its files in order.
+    fn sample() -> (Tree, Vec<Id>) {
+        let mut builder = Builder::new(u64::MAX, 0);
+        for number in 0..10_000 {
+            let member = Member {
+                path: format!("{}/{number}", number / 100).into(),
+                meta: Meta { size: 10_000, ..Meta::default() },
+                ..Member::default()
+            };
+            builder.add(&member, &mut Observations::keeping(0));
+        }
+        let tree = builder.finish();
+        let files = tree.ids().filter(|&id| !tree.node(id).is_dir()).collect();
+        (tree, files)
+    }
+
+    /// How many of `reads` miss, and how many members are fetched.
+    fn run(tree: &Tree, reads: impl Iterator<Item = Id>) -> (usize, usize) {
+        let (mut planner, mut fetched, mut misses, now) =
+            (Planner::default(), std::collections::HashSet::new(), 0, Instant::now());
+        for file in reads {
+            if !fetched.contains(&file) {
+                misses += 1;
+                fetched.extend(planner.missed(tree, file, now));
+            }
+        }
+        (misses, fetched.len())
+    }
+
+    #[test]
+    fn a_walk_in_either_direction_rarely_misses() {
+        let (tree, files) = sample();
+        assert!(run(&tree, files.iter().copied()).0 < 40);
+        assert!(run(&tree, files.iter().rev().copied()).0 < 40);
+    }
+
+    #[test]
+    fn single_and_scattered_reads_fetch_nothing() {
+        let (tree, files) = sample();
+        assert_eq!(run(&tree, files[50..52].iter().copied()).1, 0);
+        assert_eq!(run(&tree, files.iter().step_by(333).copied()).1, 0);
+    }
+}

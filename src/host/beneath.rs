@@ -1,0 +1,110 @@
+//! Reaching files below a directory by handles alone, so that no symlink is ever followed.
+
+use crate::path;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir};
+use rustix::io::Errno;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+/// Opens a directory that the user named, following links on the way to it.
+pub fn open_dir(path: &Path) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?)
+}
+
+/// Opens the directory `name` in `dir` for listing or changing. A symlink there is an error.
+pub fn open_dir_at(dir: impl AsFd, name: &[u8]) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::openat(
+        dir,
+        name,
+        OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?)
+}
+
+/// The names in `dir`, which must be freshly opened, with their types where the filesystem gives them.
+pub fn list(dir: impl AsFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
+    let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
+    let mut entries = RawDir::new(dir, &mut buffer);
+    let mut names = Vec::new();
+    while let Some(entry) = entries.next() {
+        let entry = entry?;
+        let name = entry.file_name().to_bytes();
+        if name != b"." && name != b".." {
+            names.push((name.to_vec(), entry.file_type()));
+        }
+    }
+    Ok(names)
+}
+
+/// A position below a top directory. It holds one handle, so depth costs no descriptors, and staying in one
+/// directory costs no calls.
+pub struct Beneath<'a> {
+    top: BorrowedFd<'a>,
+    current: Option<(Vec<u8>, OwnedFd)>,
+}
+
+impl<'a> Beneath<'a> {
+    pub fn new(top: BorrowedFd<'a>) -> Self {
+        Beneath { top, current: None }
+    }
+
+    /// A handle, good for the `*at` calls only, on the directory at a normalized path with no `..` in it.
+    pub fn dir(&mut self, path: &[u8]) -> io::Result<BorrowedFd<'_>> {
+        if self.current.as_ref().is_none_or(|(at, _)| at != path) {
+            let below =
+                self.current.take().and_then(|(at, handle)| Some((Some(handle), path::strip_prefix(path, &at)?)));
+            let (mut handle, rest) = below.unwrap_or((None, path));
+            for name in path::components(rest) {
+                let from = handle.as_ref().map_or(self.top, AsFd::as_fd);
+                let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+                handle = Some(rustix::fs::openat(from, name, flags, Mode::empty())?);
+            }
+            self.current = handle.map(|handle| (path.to_vec(), handle));
+        }
+        Ok(self.current.as_ref().map_or(self.top, |(_, handle)| handle.as_fd()))
+    }
+
+    /// The directory that holds `path`, and the name in it. The top is `.` in itself.
+    pub fn parent<'p>(&mut self, path: &'p [u8]) -> io::Result<(BorrowedFd<'_>, &'p [u8])> {
+        let (dir, name) = path::split(path);
+        Ok((self.dir(dir)?, if name.is_empty() { b"." } else { name }))
+    }
+
+    /// The directory at `path`, opened as by [`open_dir_at`].
+    pub fn open_dir(&mut self, path: &[u8]) -> io::Result<OwnedFd> {
+        let (dir, name) = self.parent(path)?;
+        open_dir_at(dir, name)
+    }
+}
+
+/// Deletes the directory `name` in `parent` and all below it, read-only directories too. It stays on one filesystem.
+pub fn remove_tree(parent: BorrowedFd<'_>, name: &[u8]) -> io::Result<()> {
+    let device = rustix::fs::fstat(parent)?.st_dev;
+    let mut beneath = Beneath::new(parent);
+    let mut pending = vec![(name.to_vec(), false)];
+    while let Some((at, emptied)) = pending.pop() {
+        if emptied {
+            let (dir, name) = beneath.parent(&at)?;
+            rustix::fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?;
+            continue;
+        }
+        let handle = beneath.dir(&at)?;
+        let stat = rustix::fs::fstat(handle)?;
+        if stat.st_dev != device {
+            return Err(Errno::XDEV.into());
+        }
+        if stat.st_mode & 0o700 != 0o700 {
+            rustix::fs::chmod(super::proc_path(handle), Mode::RWXU)?;
+        }
+        pending.push((at.clone(), true));
+        for (name, _) in list(open_dir_at(handle, b".")?)? {
+            match rustix::fs::unlinkat(handle, &name[..], AtFlags::empty()) {
+                Err(Errno::ISDIR) => pending.push((path::join(&at, &name), false)),
+                other => other?,
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The real filesystem: directory handles, atomic publishing, file identity.
+
+mod beneath;
+pub mod mountinfo;
+mod new_file;
+pub mod stored;
+#[allow(unsafe_code)]
+pub mod sys;
+pub mod xattr;
+
+pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
+pub use new_file::{NewFile, temporary_name, via_temporary_name};
+
+use crate::member::{Kind, Meta, Time};
+use rustix::fs::{FileType, SeekFrom, Stat};
+use rustix::io::Errno;
+use serde::Serialize;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+/// One exact state of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+pub struct Identity {
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub mtime: (i64, u32),
+    pub ctime: (i64, u32),
+}
+
+impl Identity {
+    pub fn of(file: impl AsFd) -> io::Result<Self> {
+        Ok(Self::from(&rustix::fs::fstat(file)?))
+    }
+
+    /// Whether the contents look the same. Renaming or deleting a file moves its ctime only.
+    pub fn same_contents(&self, other: &Identity) -> bool {
+        (self.size, self.mtime) == (other.size, other.mtime)
+    }
+
+    /// Which file it is, in whatever state.
+    pub fn file(&self) -> (u64, u64) {
+        (self.device, self.inode)
+    }
+}
+
+impl From<&Stat> for Identity {
+    fn from(stat: &Stat) -> Self {
+        Identity {
+            device: stat.st_dev,
+            inode: stat.st_ino,
+            size: stat.st_size as u64,
+            mtime: (stat.st_mtime, stat.st_mtime_nsec as u32),
+            ctime: (stat.st_ctime, stat.st_ctime_nsec as u32),
+        }
+    }
+}
+
+/// The host's file type for each [`Kind`], in the same order.
+const FILE_TYPES: [FileType; 7] = [
+    FileType::RegularFile,
+    FileType::Directory,
+    FileType::Symlink,
+    FileType::CharacterDevice,
+    FileType::BlockDevice,
+    FileType::Fifo,
+    FileType::Socket,
+];
+
+pub fn file_type(kind: Kind) -> FileType {
+    FILE_TYPES[kind as usize]
+}
+
+/// A host file's attributes, as a member's.
+pub fn meta(stat: &Stat) -> Meta {
+    let found = FileType::from_raw_mode(stat.st_mode);
+    let kind = Kind::ALL.into_iter().find(|&kind| file_type(kind) == found).unwrap_or(Kind::Socket);
+    Meta {
+        kind,
+        // Linux ignores a symlink's mode and shows 777; a mount shows the stored one.
+        mode: stat.st_mode & 0o7777,
+        uid: stat.st_uid,
+        gid: stat.st_gid,
+        mtime: Time { secs: stat.st_mtime, nanos: stat.st_mtime_nsec as u32 },
+        size: if kind == Kind::File { stat.st_size as u64 } else { 0 },
+        device: (rustix::fs::major(stat.st_rdev), rustix::fs::minor(stat.st_rdev)),
+    }
+}
+
+/// Fills `buffer` from `offset`, stopping short only at the end of the file.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match file.read_at(&mut buffer[done..], offset + done as u64) {
+            Ok(0) => break,
+            Ok(count) => done += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(done)
+}
+
+/// The parts of the first `size` bytes of `file` that are not holes.
+pub fn data_ranges(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
+    let mut ranges = Vec::new();
+    let mut at = 0;
+    while at < size {
+        let start = match rustix::fs::seek(file, SeekFrom::Data(at)) {
+            Ok(start) if start < size => start,
+            Ok(_) | Err(Errno::NXIO) => break,
+            Err(error) => return Err(error.into()),
+        };
+        at = rustix::fs::seek(file, SeekFrom::Hole(start))?.clamp(start + 1, size);
+        ranges.push(start..at);
+    }
+    Ok(ranges)
+}
+
+/// A path for an open descriptor, for the calls that take no descriptor.
+pub fn proc_path(fd: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
+}
+
+/// Bytes that an ordinary user may still write to the filesystem that holds `file`.
+pub fn free_space(file: impl AsFd) -> io::Result<u64> {
+    let space = rustix::fs::fstatvfs(file)?;
+    Ok(space.f_bavail.saturating_mul(space.f_frsize))
+}
+
+/// Whether `file` is on a FUSE filesystem, of any kind.
+pub fn is_on_fuse(file: impl AsFd) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == libc::FUSE_SUPER_MAGIC)
+}
+
+/// Whether `bytes` are all zero.
+pub fn is_zero(bytes: &[u8]) -> bool {
+    // An `or` over each run compiles to vector code, which an early exit per byte does not.
+    bytes.chunks(512).all(|run| run.iter().fold(0, |all, byte| all | byte) == 0)
+}

@@ -1,0 +1,50 @@
+//! Asking one of our mounts what its archive stores, where the mount shows something else.
+//!
+//! The question is an ioctl on a directory, so it works from any path in the mount and needs no archive.
+//! Both ends of it are here: the name goes in, and the answer comes back in the same buffer.
+
+use serde::{Deserialize, Serialize};
+use std::os::fd::BorrowedFd;
+
+/// Room for a link's target or a root, and the rest.
+pub const SIZE: usize = 12 * 1024;
+/// The ioctl's number. FUSE copies as many bytes in and out as it says.
+pub const REQUEST: u32 = rustix::ioctl::opcode::read_write::<[u8; SIZE]>(0xb7, 0x74) as u32;
+/// Tells our answer from that of another filesystem with an ioctl of the same number.
+const MAGIC: &[u8] = b"tarview1";
+
+/// What the archive holds for one member.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub uid: u32,
+    pub gid: u32,
+    /// The same for all hard links to one member, although a mount may show symlinks as separate inodes.
+    pub inode: u64,
+    pub implied: bool,
+    /// Whether the mount shows other owners than the stored ones.
+    pub owners_hidden: bool,
+    /// A symlink's stored target.
+    pub target: Vec<u8>,
+    /// The absolute path that a directory had, if the mount was given a root.
+    pub root: Option<Vec<u8>>,
+}
+
+impl Stored {
+    /// Asks about `name` (or `.`) in `dir`. `None` if the filesystem is not one of ours.
+    pub fn ask(dir: BorrowedFd<'_>, name: &[u8]) -> Option<Stored> {
+        let mut buffer = [0; SIZE];
+        buffer.get_mut(..name.len())?.copy_from_slice(name);
+        super::sys::ask_mount(dir, &mut buffer).ok()?;
+        postcard::from_bytes(buffer.strip_prefix(MAGIC)?).ok()
+    }
+
+    /// The name that a request asks about.
+    pub fn question(request: &[u8]) -> &[u8] {
+        &request[..memchr::memchr(0, request).unwrap_or(request.len())]
+    }
+
+    /// The bytes to reply with, if they fit.
+    pub fn answer(&self) -> Option<Vec<u8>> {
+        postcard::to_extend(self, MAGIC.to_vec()).ok().filter(|answer| answer.len() <= SIZE)
+    }
+}

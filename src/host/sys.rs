@@ -1,0 +1,67 @@
+//! The few system calls that have no safe wrapper. All of the crate's `unsafe` is here.
+
+use super::stored;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+
+fn checked(result: libc::c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Sends [`stored::REQUEST`] to the filesystem that holds `dir`.
+pub fn ask_mount(dir: BorrowedFd<'_>, buffer: &mut [u8; stored::SIZE]) -> io::Result<()> {
+    // SAFETY: the request's number encodes the buffer's size, and the kernel reads and writes no more than that.
+    checked(unsafe { libc::ioctl(dir.as_raw_fd(), stored::REQUEST as _, buffer.as_mut_ptr()) })
+}
+
+/// Starts writing a range of `file` to disk without waiting, so that the final sync has little left to do.
+pub fn start_writeback(file: impl AsFd, offset: u64, len: u64) {
+    // SAFETY: the call takes no pointers. It is only a hint: the sync that follows reports errors.
+    unsafe { libc::sync_file_range(file.as_fd().as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Gives this process, which must have one thread, its own copy of the mount table. Without privilege, that takes a
+/// user namespace too.
+pub fn enter_own_mount_namespace() -> io::Result<()> {
+    // SAFETY: neither flag touches the descriptor table or memory, which is what makes `unshare` unsafe.
+    let unshare = |flags| checked(unsafe { libc::unshare(flags) });
+    unshare(libc::CLONE_NEWNS).or_else(|_| unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS))
+}
+
+/// The descriptors above 2 that this process inherited and nothing in it owns.
+pub struct Inherited(Vec<RawFd>);
+
+impl Inherited {
+    /// Finds them by their lack of close-on-exec, which Rust sets on all that it opens.
+    pub fn find() -> io::Result<Self> {
+        let open =
+            std::fs::read_dir("/proc/self/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        // SAFETY: `F_GETFD` only reads a flag, and fails on a number that is not open.
+        Ok(Inherited(open.filter(|&fd| fd > 2 && unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0).collect()))
+    }
+
+    pub fn close(self) {
+        for fd in self.0 {
+            // SAFETY: no Rust value owns it, so nothing uses or closes the number later.
+            unsafe { libc::close(fd) };
+        }
+    }
+}
+
+/// Hands memory that was freed back to the system, which glibc is slow to do after a burst on several threads.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Whether this process was started with `signal` ignored.
+pub fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action given the call only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}

@@ -1,0 +1,5 @@
+//! The `tarview` command.
+
+fn main() -> std::process::ExitCode {
+    tarview::cli::main()
+}

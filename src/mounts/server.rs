@@ -1,0 +1,108 @@
+//! The life of a server: mounting, telling the caller, serving, and leaving nothing behind.
+
+pub use super::kernel::{Flags, open_device as require_fuse};
+
+use super::{Mount, Point, Record, kernel};
+use crate::error::{About, Error, Result};
+use crate::fs::Fs;
+use crate::fs::fuse::Server;
+use crate::fs::helper::Helper;
+use crate::path;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::fs::{DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+/// The log starts anew when it is longer than this, and one old one is kept.
+const LOG_SIZE: u64 = 1 << 20;
+
+pub struct Settings<'a> {
+    pub archive: &'a [u8],
+    pub point: &'a Path,
+    pub label: Option<String>,
+    pub timeout: Option<Duration>,
+    pub flags: Flags,
+}
+
+/// A mount of this process. Dropping it unmounts, if it is still there, and then removes a directory that we made.
+struct Mounted {
+    mount: Mount,
+    _point: Point,
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        // Lazily, since whoever still uses it gets errors either way once this process is gone.
+        if let Err(error) = super::unmount(&self.mount, true) {
+            log::error!("{error}");
+        }
+    }
+}
+
+fn mount(settings: &Settings<'_>) -> Result<(Mounted, OwnedFd)> {
+    let point = Point::prepare(settings.point)?;
+    let record = Record::new(settings.archive, settings.label.clone(), point.is_ours());
+    let device = kernel::mount(&point.path, &record.encode(), settings.flags)?;
+    let found = Mount::all().and_then(|all| {
+        all.into_iter()
+            .rfind(|mount| mount.record == record)
+            .ok_or_else(|| Error::Unmet("the mount was removed as it was made".into()))
+    });
+    let mounted = Mounted { mount: found?, _point: point };
+    // Older kernels and helpers drop a flag that they do not know, and the stored texts would then be followed.
+    if settings.flags.nosymfollow && !mounted.mount.info.options.split(',').any(|option| option == "nosymfollow") {
+        return Err(kernel::no_nosymfollow());
+    }
+    Ok((mounted, device))
+}
+
+/// Mounts `fs`, calls `ready` once the mount answers, and serves until it is unmounted, signalled or timed out.
+pub fn serve(fs: Fs, settings: &Settings<'_>, ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
+    let name = path::bytes(settings.point);
+    // Before the mount, so that there is no moment at which a signal would leave it behind.
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM]).about(name)?;
+    let (mounted, device) = mount(settings).or_else(|error| {
+        // The last server at this path may have removed its directory just now.
+        let vanished = settings.point.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        if vanished { mount(settings) } else { Err(error) }
+    })?;
+    let server = Server::new(fs, device, Helper::new(settings.point, mounted.mount.info.device)).about(name)?;
+    let (ended, endings) = crossbeam_channel::unbounded();
+    let signalled = ended.clone();
+    let finish = move |how: io::Result<&'static str>| drop(ended.send(how));
+    thread::Builder::new().spawn(move || finish(server.run().map(|()| "unmounted"))).about(name)?;
+    thread::Builder::new()
+        .spawn(move || signals.forever().try_for_each(|_| signalled.send(Ok("unmounting on a signal"))))
+        .about(name)?;
+    rustix::fs::statfs(settings.point).map_err(io::Error::from).and_then(|_| ready()).about(name)?;
+    log::info!("mounted {}", path::Shown(settings.archive));
+    let ending = endings
+        .recv_timeout(settings.timeout.unwrap_or(Duration::MAX))
+        .unwrap_or(Ok("unmounting: the timeout has passed"));
+    log::info!("{}", ending.about(name)?);
+    Ok(())
+}
+
+/// Leaves the caller's session and directory, and swaps its pipes for the log. A log that cannot be written is no error.
+pub fn detach() -> io::Result<()> {
+    let _ = rustix::process::setsid();
+    std::env::set_current_dir("/")?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stderr(open_log().as_ref().unwrap_or(&null))?;
+    Ok(())
+}
+
+fn open_log() -> Option<File> {
+    let log = super::log_file()?;
+    DirBuilder::new().recursive(true).mode(0o700).create(log.parent()?).ok()?;
+    if log.metadata().is_ok_and(|log| log.len() > LOG_SIZE) {
+        let _ = std::fs::rename(&log, log.with_extension("log.old"));
+    }
+    File::options().append(true).create(true).mode(0o600).open(log).ok()
+}

@@ -1,0 +1,187 @@
+//! Our mounts in the kernel's table. What we need to know of each is written into its source field.
+
+use crate::error::{About, Result};
+use crate::host::mountinfo::{self, MountInfo};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
+use rustix::io::Errno;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+/// The part of the filesystem type after `fuse.`.
+pub const SUBTYPE: &str = "tarview";
+/// The field travels in a list of mount options, so it has no comma, backslash, quote or space in it.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// The kernel takes a page for the field. A longer archive path loses its start.
+const LONGEST_ARCHIVE: usize = 1000;
+
+/// What a mount says of itself, as `ARCHIVE?since=…&server=…`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    pub archive: Vec<u8>,
+    pub label: Option<String>,
+    /// Seconds since 1970.
+    pub since: u64,
+    pub made_dir: bool,
+    /// The server's pid, its start time and its pid namespace, which together are never used again.
+    server: [u64; 3],
+}
+
+/// When the process `pid` started, if it is running.
+fn start_time(pid: u64) -> Option<u64> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let fields: Vec<_> =
+        std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?.split_whitespace().collect();
+    fields.get(19).filter(|_| !matches!(fields[0], "Z" | "X"))?.parse().ok()
+}
+
+fn pid_namespace() -> u64 {
+    std::fs::metadata("/proc/self/ns/pid").map_or(0, |namespace| namespace.ino())
+}
+
+impl Record {
+    /// For a mount that this process is about to serve.
+    pub fn new(archive: &[u8], label: Option<String>, made_dir: bool) -> Record {
+        let (pid, since) = (std::process::id().into(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        let archive = archive[archive.len().saturating_sub(LONGEST_ARCHIVE)..].to_vec();
+        Record { archive, label, since, made_dir, server: [pid, start_time(pid).unwrap_or(0), pid_namespace()] }
+    }
+
+    pub fn pid(&self) -> u64 {
+        self.server[0]
+    }
+
+    pub fn encode(&self) -> String {
+        let [pid, started, namespace] = self.server;
+        let label = self
+            .label
+            .as_ref()
+            .map(|label| format!("&label={}", percent_encode(label.as_bytes(), ESCAPED)))
+            .unwrap_or_default();
+        format!(
+            "{}?since={}&server={pid}.{started}.{namespace}{label}{}",
+            percent_encode(&self.archive, ESCAPED),
+            self.since,
+            if self.made_dir { "&made" } else { "" }
+        )
+    }
+
+    fn decode(source: &[u8]) -> Record {
+        let source = String::from_utf8_lossy(source);
+        let (archive, fields) = source.split_once('?').unwrap_or((&source, ""));
+        let mut record = Record { archive: percent_decode(archive.as_bytes()).collect(), ..Record::default() };
+        for (key, value) in fields.split('&').map(|field| field.split_once('=').unwrap_or((field, ""))) {
+            match key {
+                "since" => record.since = value.parse().unwrap_or(0),
+                "server" => record
+                    .server
+                    .iter_mut()
+                    .zip(value.split('.'))
+                    .for_each(|(number, text)| *number = text.parse().unwrap_or(0)),
+                "label" => record.label = Some(percent_decode(value.as_bytes()).decode_utf8_lossy().into()),
+                "made" => record.made_dir = true,
+                _ => {}
+            }
+        }
+        record
+    }
+}
+
+/// One of our mounts.
+#[derive(Clone, Debug)]
+pub struct Mount {
+    pub info: MountInfo,
+    pub record: Record,
+}
+
+fn table() -> Result<Vec<MountInfo>> {
+    mountinfo::read().about(b"the mount table")
+}
+
+impl Mount {
+    /// Every user's, oldest first.
+    pub fn all() -> Result<Vec<Mount>> {
+        let ours = table()?.into_iter().filter(|info| info.fs_type.strip_prefix("fuse.") == Some(SUBTYPE));
+        Ok(ours.map(|info| Mount { record: Record::decode(&info.source), info }).collect())
+    }
+
+    pub fn point(&self) -> &Path {
+        &self.info.point
+    }
+
+    pub fn age(&self) -> Duration {
+        Duration::from_secs(
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(self.record.since),
+        )
+    }
+
+    /// Who mounted it.
+    pub fn user(&self) -> Option<u32> {
+        self.info.fs_options.split(',').find_map(|option| option.strip_prefix("user_id=")?.parse().ok())
+    }
+
+    /// The kernel uses ids and device numbers again, but no two servers write the same record.
+    pub fn is(&self, other: &Mount) -> bool {
+        self.info.id == other.info.id && self.record == other.record
+    }
+
+    /// Whether its path still leads to it, so that unmounting by that path would not hit another.
+    pub fn is_on_top(&self) -> Result<bool> {
+        let table = table()?;
+        let Some(mut current) = table.iter().find(|info| info.id == self.info.id && info.source == self.info.source)
+        else {
+            return Ok(false);
+        };
+        // Going up through the mounts that hold it, none may have another on the way to it.
+        let (mut point, mut child) = (self.point(), None);
+        for _ in 0..table.len() {
+            let covers = |other: &&MountInfo| {
+                other.parent == current.id
+                    && other.id != current.id
+                    && Some(other.id) != child
+                    && point.starts_with(&other.point)
+            };
+            if table.iter().any(|other| covers(&other)) {
+                return Ok(false);
+            }
+            let Some(parent) = table.iter().find(|info| info.id == current.parent && info.id != current.id) else {
+                break;
+            };
+            (point, child, current) = (&current.point, Some(current.id), parent);
+        }
+        Ok(true)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        let [pid, started, namespace] = self.record.server;
+        // First by the process, since a stopped server would leave a question to the mount waiting.
+        let is_visible = namespace == pid_namespace();
+        if is_visible && start_time(pid) == Some(started) {
+            return true;
+        }
+        match self.is_on_top().unwrap_or(false).then(|| rustix::fs::statfs(self.point())) {
+            Some(Err(Errno::NOTCONN | Errno::CONNABORTED)) => false,
+            // To another user the kernel answers by itself, with zeros.
+            Some(Ok(answer)) if answer.f_namelen > 0 => true,
+            // Only root is sure to see every process.
+            _ => {
+                !(is_visible
+                    && (rustix::process::geteuid().is_root()
+                        || self.user() == Some(rustix::process::getuid().as_raw())))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Record;
+
+    #[test]
+    fn a_record_survives_any_name_and_is_safe_among_mount_options() {
+        let record = Record::new(b"/a,allow_other \\\"?&label=x\xff\n.tar", Some("ci, run=7&made".into()), false);
+        let text = record.encode();
+        assert!(!text.contains([',', ' ', '\\', '"', '\n']));
+        assert_eq!(Record::decode(text.as_bytes()), record);
+    }
+}

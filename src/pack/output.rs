@@ -1,0 +1,129 @@
+//! Where the archive goes: a file that appears whole or not at all, or a stream.
+
+use super::Setback;
+use crate::error::{About, Error, Result};
+use crate::host::{self, NewFile};
+use crate::monitor::Monitor;
+use crate::path;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+/// Writing to disk is started each time this much has gathered, so that it overlaps the reading.
+const WRITEBACK: u64 = 8 << 20;
+
+/// Where [`pack`](super::pack) writes.
+pub enum Output<'a> {
+    /// A private file that is synced and then takes this name in one step. A device or a FIFO is written directly.
+    File(&'a Path),
+    /// Standard output.
+    Stdout,
+    /// Any stream. If the pack fails, what it got has no end marker.
+    Stream(&'a mut dyn Write),
+}
+
+pub struct Destination<'a> {
+    name: Vec<u8>,
+    /// Its real path, by which it is left out of a source that holds it.
+    path: Option<PathBuf>,
+    way: Way<'a>,
+}
+
+enum Way<'a> {
+    /// The directory that it goes in, and its name there.
+    Atomic(OwnedFd, Vec<u8>),
+    Direct(Box<dyn Write + 'a>),
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(output: Output<'a>) -> Result<Self> {
+        let direct = |file: io::Result<File>, name: &[u8]| match file.about(name)? {
+            file if file.is_terminal() => {
+                Err(Error::Unmet("an archive is not written to a terminal; name a file, or redirect the output".into()))
+            }
+            file => Ok(Destination {
+                name: name.to_vec(),
+                path: std::fs::read_link(host::proc_path(&file)).ok(),
+                way: Way::Direct(Box::new(file)),
+            }),
+        };
+        let given = match output {
+            Output::Stream(stream) => {
+                return Ok(Destination { name: b"the output".to_vec(), path: None, way: Way::Direct(Box::new(stream)) });
+            }
+            Output::File(given) if given != Path::new("/dev/stdout") => given,
+            _ => return direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), b"standard output"),
+        };
+        let name = path::bytes(given);
+        if name.ends_with(b"/") || given.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return direct(File::options().write(true).open(given), name);
+        }
+        // A link that the user names is followed, as a shell would.
+        let real = given.canonicalize().or_else(|_| std::path::absolute(given)).about(name)?;
+        let (parent, file_name) = path::split(path::bytes(&real));
+        let parent = Path::new("/").join(path::host(parent)).canonicalize().about(name)?;
+        let way = Way::Atomic(host::open_dir(&parent).about(name)?, file_name.to_vec());
+        Ok(Destination { name: name.to_vec(), path: Some(parent.join(path::host(file_name))), way })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        matches!(self.way, Way::Atomic(..))
+    }
+
+    /// Lets `fill` write the archive, and publishes it if that succeeds.
+    pub fn write<T>(
+        &mut self,
+        monitor: &Monitor,
+        fill: impl FnOnce(&mut Sink<'_>) -> Result<T, Setback>,
+    ) -> Result<T, Setback> {
+        let name = &self.name;
+        match &mut self.way {
+            Way::Direct(stream) => {
+                let filled = fill(&mut Sink { name, monitor, stream, file: None, unsynced: 0..0 })?;
+                Ok(stream.flush().about(name).map(|()| filled)?)
+            }
+            Way::Atomic(dir, file_name) => {
+                let new = NewFile::create(dir.as_fd()).about(name)?;
+                let filled =
+                    fill(&mut Sink { name, monitor, stream: &mut &new.file, file: Some(&new.file), unsynced: 0..0 })?;
+                new.file
+                    .sync_all()
+                    .and_then(|()| monitor.advance(0))
+                    .and_then(|()| new.publish(file_name, true))
+                    .about(name)?;
+                // A directory that may be written but not read cannot be synced, and the archive is in it all the same.
+                if let Ok(dir) = host::open_dir_at(dir, b".") {
+                    rustix::fs::fsync(dir).about(name)?;
+                }
+                Ok(filled)
+            }
+        }
+    }
+}
+
+pub struct Sink<'a> {
+    name: &'a [u8],
+    monitor: &'a Monitor,
+    stream: &'a mut dyn Write,
+    file: Option<&'a File>,
+    unsynced: std::ops::Range<u64>,
+}
+
+impl Sink<'_> {
+    /// Writes `bytes`, for which `read` bytes of files were read.
+    pub fn write(&mut self, bytes: &[u8], read: u64) -> Result<()> {
+        self.monitor.advance(read).and_then(|()| self.stream.write_all(bytes)).about(self.name)?;
+        self.unsynced.end += bytes.len() as u64;
+        let len = self.unsynced.end - self.unsynced.start;
+        if let Some(file) = self.file.filter(|_| len >= WRITEBACK) {
+            host::sys::start_writeback(file, self.unsynced.start, len);
+            self.unsynced.start = self.unsynced.end;
+        }
+        Ok(())
+    }
+}

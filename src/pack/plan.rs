@@ -1,0 +1,230 @@
+//! Deciding which members are written and what each link says, on the captured graph alone.
+
+use super::PackOptions;
+use crate::error::{Error, Remark, Result};
+use crate::findings;
+use crate::links::{self, OutsideLinks, Part, Resolver, Verdict};
+use crate::member::{Kind, Member, Meta, SET_ID, Time};
+use crate::path::{self, Shown};
+use crate::snapshot::Snapshot;
+use crate::tree::{Id, TOP, Walk};
+use hashbrown::{HashMap, HashSet};
+use std::path::Path;
+
+pub struct Plan<'a> {
+    pub snapshot: &'a Snapshot,
+    pub options: &'a PackOptions,
+    kept: Vec<bool>,
+    rebased: HashMap<Id, Vec<u8>>,
+    /// With hard links preserved, the first name of each member that is a later one.
+    firsts: HashMap<Id, Id>,
+    /// Files that a rebased link or a hard link rests on.
+    pub needed: HashSet<Id>,
+    pub remarks: Vec<Remark>,
+    /// The length of all files to write.
+    pub size: u64,
+}
+
+impl<'a> Plan<'a> {
+    /// Plans without the members in `lost`, and adds to those any that are needed and turn out to be unreadable.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        options: &'a PackOptions,
+        output: Option<&Path>,
+        lost: &mut HashMap<Id, Remark>,
+    ) -> Result<Self> {
+        let mut opener = snapshot.opener();
+        loop {
+            let plan = Plan::without(snapshot, options, output, lost)?;
+            let unreadable = |&id: &Id| {
+                opener.open_whole(id).err().map(|error| (id, Remark::unreadable(&snapshot.tree.path(id), &error)))
+            };
+            let before = lost.len();
+            lost.extend(
+                plan.needed
+                    .iter()
+                    .chain(plan.firsts.keys())
+                    .filter(|&&id| snapshot.tree.node(id).kind() == Kind::File)
+                    .filter_map(unreadable),
+            );
+            if lost.len() == before {
+                return Ok(plan);
+            }
+        }
+    }
+
+    fn without(
+        snapshot: &'a Snapshot,
+        options: &'a PackOptions,
+        output: Option<&Path>,
+        lost: &HashMap<Id, Remark>,
+    ) -> Result<Self> {
+        let tree = &snapshot.tree;
+        let remarks = snapshot.missed.iter().chain(lost.values()).cloned().collect();
+        let mut plan = Plan {
+            snapshot,
+            options,
+            kept: snapshot.selected(),
+            rebased: HashMap::new(),
+            firsts: HashMap::new(),
+            needed: HashSet::new(),
+            remarks,
+            size: 0,
+        };
+        let source = snapshot.locations.first().filter(|_| snapshot.is_directory());
+        let own =
+            output.zip(source).and_then(|(output, source)| tree.lookup(path::bytes(output.strip_prefix(source).ok()?)));
+        lost.keys().chain(&own).for_each(|&id| plan.kept[id as usize] = false);
+        for id in tree.ids() {
+            let kind = tree.node(id).kind();
+            if plan.kept[id as usize] && (kind == Kind::Socket || (kind.is_special() && !options.preserve.specials)) {
+                plan.kept[id as usize] = false;
+                plan.remarks.push(Remark::note(
+                    &tree.path(id),
+                    "special-file",
+                    format!("left out: it is a {}", kind.name()),
+                ));
+            }
+        }
+        plan.judge_links()?;
+        plan.account()?;
+        Ok(plan)
+    }
+
+    fn judge_links(&mut self) -> Result<()> {
+        let (tree, options) = (&self.snapshot.tree, self.options);
+        let (graph, mut resolver) = (Part { tree, kept: &self.kept }, Resolver::new(self.snapshot.roots(false)));
+        let mut skipped = Vec::new();
+        for link in tree.ids().filter(|&id| self.kept[id as usize] && tree.node(id).kind() == Kind::Symlink) {
+            let (verdict, target) = (resolver.verdict(&graph, link), Shown(tree.target(link)));
+            let path = || tree.path(link);
+            let cause = match verdict {
+                Verdict::Inside => continue,
+                Verdict::Rebased(text) if !options.preserve.links => {
+                    self.remarks.push(Remark::note(
+                        &path(),
+                        "rebased",
+                        format!("the link to {target} now says {}", Shown(&text)),
+                    ));
+                    self.rebased.insert(link, text);
+                    self.needed.extend(resolver.end(&graph, link));
+                    continue;
+                }
+                Verdict::Rebased(_) if !options.strict => continue,
+                Verdict::Rebased(_) => format!("the link to {target} is absolute, or climbs out when folded as text"),
+                Verdict::Outside(_) if options.outside_links == OutsideLinks::Skip => {
+                    self.remarks.push(Remark::note(
+                        &path(),
+                        "outside-link",
+                        format!("left out: the link to {target} leads outside"),
+                    ));
+                    skipped.push(link);
+                    continue;
+                }
+                Verdict::Outside(_) if options.outside_links == OutsideLinks::Keep && !options.strict => {
+                    self.remarks.push(Remark::note(
+                        &path(),
+                        "outside-link",
+                        format!("the link to {target} leads outside and is kept as it is; strict restorers refuse it"),
+                    ));
+                    continue;
+                }
+                Verdict::Outside(_) => {
+                    let root = links::suggest_root(tree)
+                        .map(|root| format!(", and --root {} would resolve absolute links", Shown(&root)))
+                        .unwrap_or_default();
+                    format!("the link to {target} leads outside; --outside-links skip leaves it out{root}")
+                }
+            };
+            return Err(Error::Unmet(format!("{}: {cause}. Nothing was written", Shown(&path()))));
+        }
+        // No proof used one of these: a walk through a link that leads outside ends at no member.
+        skipped.into_iter().for_each(|link| self.kept[link as usize] = false);
+        Ok(())
+    }
+
+    /// Goes through what will be written: finds the hard links, and applies `strict` and the quotas.
+    fn account(&mut self) -> Result<()> {
+        let (tree, options) = (&self.snapshot.tree, self.options);
+        let (mut files, mut firsts, mut remarks) = (HashMap::new(), HashMap::new(), Vec::new());
+        let (mut members, mut size) = (0, 0u64);
+        for id in self.members() {
+            let node = tree.node(id);
+            let first = if node.nlink > 1 && !node.is_dir() {
+                *files.entry((node.inode, self.target(id))).or_insert(id)
+            } else {
+                id
+            };
+            let is_link = first != id && options.preserve.hardlinks;
+            if is_link {
+                firsts.insert(id, first);
+            } else if first != id {
+                remarks.push(Remark::note(
+                    &tree.path(id),
+                    "hard-link",
+                    format!("the hard link to {} is now a copy", Shown(&tree.path(first))),
+                ));
+            }
+            if node.meta().mode & SET_ID != 0 && !options.preserve.owners && node.kind() != Kind::Symlink {
+                remarks.push(Remark::note(&tree.path(id), "set-id", "its setuid and setgid bits are cleared"));
+            }
+            if options.strict
+                && let Some(objection) =
+                    findings::strict_objections(&Member { hard_link: is_link, ..self.member(id, node.meta()) }).next()
+            {
+                return Err(Error::Unmet(format!("{objection}, which --strict refuses. Nothing was written")));
+            }
+            (members, size) = (members + 1, size.saturating_add(if is_link { 0 } else { node.size() }));
+        }
+        drop(files);
+        self.needed.extend(firsts.values());
+        self.remarks.extend(remarks);
+        (self.firsts, self.size) = (firsts, size);
+        self.require_within_quotas(members, size)
+    }
+
+    pub fn require_within_quotas(&self, members: u64, size: u64) -> Result<()> {
+        let quotas = self.options.quotas;
+        let passed = (members > quotas.members)
+            .then(|| quotas.members_passed())
+            .or_else(|| (size > quotas.size).then(|| quotas.size_passed()));
+        passed.map_or(Ok(()), |passed| Err(Error::Unmet(passed.to_string())))
+    }
+
+    /// The members to write, in their order.
+    pub fn members(&self) -> impl Iterator<Item = Id> + Send + '_ {
+        let mut walk = Walk::new(&self.snapshot.tree, TOP);
+        std::iter::from_fn(move || {
+            loop {
+                match walk.next()? {
+                    id if self.kept[id as usize] => return Some(id),
+                    _ => walk.skip_below(),
+                }
+            }
+        })
+    }
+
+    fn target(&self, id: Id) -> &[u8] {
+        self.rebased.get(&id).map_or_else(|| self.snapshot.tree.target(id), Vec::as_slice)
+    }
+
+    /// Whether `id` is written with data.
+    pub fn has_data(&self, id: Id) -> bool {
+        self.snapshot.tree.node(id).kind() == Kind::File && !self.firsts.contains_key(&id)
+    }
+
+    /// `id` as it is written, given its attributes, but for its xattrs and holes.
+    pub fn member(&self, id: Id, mut meta: Meta) -> Member {
+        let (tree, preserve) = (&self.snapshot.tree, self.options.preserve);
+        if !preserve.owners {
+            (meta.uid, meta.gid, meta.mode) = (0, 0, meta.mode & !SET_ID);
+        }
+        // Linux has no other mode for a link, so an archive and its extracted directory must agree on this one.
+        meta.mode = if meta.kind == Kind::Symlink { 0o777 } else { meta.mode };
+        meta.mtime.nanos = if preserve.nanoseconds { meta.mtime.nanos } else { 0 };
+        meta.mtime = self.options.clamp_mtime.map_or(meta.mtime, |secs| meta.mtime.min(Time { secs, nanos: 0 }));
+        let first = self.firsts.get(&id);
+        let link = first.map_or_else(|| self.target(id).to_vec(), |&first| tree.path(first));
+        Member { path: tree.path(id), meta, link, hard_link: first.is_some(), ..Member::default() }
+    }
+}

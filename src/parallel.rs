@@ -1,0 +1,102 @@
+//! Work on all cores, with results in order.
+
+use crossbeam_channel::bounded;
+use parking_lot::Mutex;
+use std::sync::LazyLock;
+use std::thread;
+
+/// Threads for one job. Past eight, memory grows and the disk or the kernel is the limit anyway.
+pub fn threads() -> usize {
+    static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, |n| n.get().min(8)));
+    *THREADS
+}
+
+/// Runs `work` on each of `items` and hands the results to `sink`, in order, on the calling thread.
+///
+/// Each thread has a state of its own from `init`. At most `ahead` results wait for `sink`. Its first error ends it all.
+pub fn ordered<I, S, R, E>(
+    items: I,
+    (threads, ahead): (usize, usize),
+    init: impl Fn() -> S + Sync,
+    work: impl Fn(&mut S, I::Item) -> R + Sync,
+    mut sink: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E>
+where
+    I: Iterator + Send,
+    R: Send,
+{
+    let (slots, results) = bounded(ahead.max(1));
+    let items = Mutex::new(items.fuse());
+    thread::scope(|scope| {
+        for _ in 0..threads.max(1) {
+            let (slots, items, init, work) = (slots.clone(), &items, &init, &work);
+            scope.spawn(move || {
+                let mut state = init();
+                loop {
+                    let (slot, result) = bounded(1);
+                    let mut items = items.lock();
+                    let Some(item) = items.next() else { break };
+                    // Queued under the lock, which is what keeps the order.
+                    if slots.send(result).is_err() {
+                        break;
+                    }
+                    drop(items);
+                    let _ = slot.send(work(&mut state, item));
+                }
+            });
+        }
+        drop(slots);
+        // A missing result means that a worker panicked, which the scope passes on.
+        results.into_iter().map_while(|result| result.recv().ok()).try_for_each(&mut sink)
+    })
+}
+
+/// Runs `a` and `b` at the same time.
+pub fn both<A: Send, B>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let a = scope.spawn(a);
+        let b = b();
+        (a.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), b)
+    })
+}
+
+/// Buffers that go round, because fresh memory costs a page fault every 4 KiB.
+#[derive(Default)]
+pub struct Buffers(Mutex<Vec<Vec<u8>>>);
+
+impl Buffers {
+    /// A buffer of `len` bytes with any contents.
+    pub fn take(&self, len: usize) -> Vec<u8> {
+        let mut buffer = self.take_any();
+        buffer.resize(len, 0);
+        buffer
+    }
+
+    /// A buffer of any length.
+    pub fn take_any(&self) -> Vec<u8> {
+        self.0.lock().pop().unwrap_or_default()
+    }
+
+    pub fn give(&self, buffer: Vec<u8>) {
+        self.0.lock().push(buffer);
+    }
+}
+
+/// Groups `items` so that handing them to a thread costs little: a batch ends at `most.0` items or `most.1` bytes.
+pub fn batches<T>(
+    mut items: impl Iterator<Item = T>,
+    most: (usize, u64),
+    size: impl Fn(&T) -> u64,
+) -> impl Iterator<Item = Vec<T>> {
+    std::iter::from_fn(move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0u64);
+        while batch.len() < most.0
+            && bytes < most.1
+            && let Some(item) = items.next()
+        {
+            bytes = bytes.saturating_add(size(&item));
+            batch.push(item);
+        }
+        (!batch.is_empty()).then_some(batch)
+    })
+}

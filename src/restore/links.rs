@@ -1,0 +1,162 @@
+//! Judging links against what the destination will really hold: the members to write, laid over what is there.
+
+use super::Action;
+use super::plan::Plan;
+use crate::error::{Error, Remark, Result};
+use crate::host::{self, Beneath};
+use crate::links::{Graph, OutsideLinks, Resolver, Verdict};
+use crate::member::Kind;
+use crate::path::{self, Shown};
+use crate::tree::Id;
+use hashbrown::HashMap;
+use rustix::fs::AtFlags;
+use rustix::io::Errno;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+/// Gives links their texts, and takes those that would lead outside out of the plan.
+pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> Result<()> {
+    let (snapshot, options, tree) = (plan.snapshot, plan.options, &plan.snapshot.tree);
+    let keeps = options.outside_links == Some(OutsideLinks::Keep);
+    let mut links: Vec<Id> = plan.written().filter(|&id| tree.node(id).kind() == Kind::Symlink).collect();
+    let mut outside = Vec::new();
+    for &link in &links {
+        match snapshot.verdict(link) {
+            Verdict::Rebased(text) if !(keeps && options.preserve.links) => drop(plan.rebased.insert(link, text)),
+            // An absolute one may yet lead into the destination, if that is where the snapshot was taken.
+            Verdict::Outside(_) if !tree.target(link).starts_with(b"/") => outside.push(link),
+            _ => {}
+        }
+    }
+    if keeps {
+        return Ok(());
+    }
+    let roots: Vec<_> = [std::path::absolute(dest), dest.canonicalize()]
+        .into_iter()
+        .flatten()
+        .map(|root| path::bytes(&root).to_vec())
+        .collect();
+    // Leaving a link out uncovers whatever has its name, which others may lead through; so go round until none is left out.
+    loop {
+        for link in outside {
+            let (path, cause) =
+                (tree.path(link), format!("the link to {} leads outside the destination", Shown(tree.target(link))));
+            let remark = match options.outside_links {
+                Some(OutsideLinks::Fail) => {
+                    return Err(Error::Unmet(format!("{}: {cause}. Nothing was changed", Shown(&path))));
+                }
+                Some(_) => Remark::note(&path, "outside-link", format!("left out: {cause}")),
+                None => Remark::exception(
+                    &path,
+                    "outside-link",
+                    format!("left out: {cause}; --outside-links keep creates it"),
+                ),
+            };
+            plan.leave_out(link, remark);
+        }
+        links.retain(|&link| plan.writes(link));
+        let graph = Destination {
+            plan,
+            beneath: RefCell::new(top.map(Beneath::new)),
+            found: RefCell::default(),
+            looked_up: RefCell::default(),
+        };
+        let mut resolver = Resolver::new(roots.clone());
+        outside = links
+            .iter()
+            .copied()
+            .filter(|&link| matches!(resolver.verdict(&graph, link), Verdict::Outside(_)))
+            .collect();
+        if outside.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+/// Something in the destination that the restore leaves in place.
+struct Found {
+    parent: Id,
+    path: Vec<u8>,
+    kind: Kind,
+    target: Vec<u8>,
+}
+
+/// Members have their own ids, and what is found in the destination is numbered on from there.
+struct Destination<'a> {
+    plan: &'a Plan<'a>,
+    beneath: RefCell<Option<Beneath<'a>>>,
+    found: RefCell<Vec<Found>>,
+    looked_up: RefCell<HashMap<Vec<u8>, Option<Id>>>,
+}
+
+impl Destination<'_> {
+    /// `of_found` for something that was found, or `None` for a member.
+    fn found<T>(&self, id: Id, of_found: impl FnOnce(&Found) -> T) -> Option<T> {
+        (id as usize).checked_sub(self.plan.snapshot.tree.len()).map(|number| of_found(&self.found.borrow()[number]))
+    }
+
+    fn look_up(&self, dir: Id, path: Vec<u8>) -> Option<Id> {
+        let tree = &self.plan.snapshot.tree;
+        let examined = self.beneath.borrow_mut().as_mut()?.parent(&path).and_then(|(handle, name)| {
+            let kind = host::meta(&rustix::fs::statat(handle, name, AtFlags::SYMLINK_NOFOLLOW)?).kind;
+            Ok((
+                kind,
+                if kind == Kind::Symlink {
+                    rustix::fs::readlinkat(handle, name, Vec::new())?.into_bytes()
+                } else {
+                    Vec::new()
+                },
+            ))
+        });
+        let (kind, target) = match examined {
+            Ok(examined) => examined,
+            Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::NOENT | Errno::NAMETOOLONG)) => {
+                return None;
+            }
+            // What cannot be seen cannot be vouched for, and an empty link leads outside.
+            Err(_) => (Kind::Symlink, Vec::new()),
+        };
+        let mut found = self.found.borrow_mut();
+        found.push(Found { parent: dir, path, kind, target });
+        Some((tree.len() + found.len() - 1) as Id)
+    }
+}
+
+impl Graph for Destination<'_> {
+    fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
+        let is_there = self.found(dir, |found| found.kind == Kind::Dir);
+        if is_there.is_none() {
+            let member = self.plan.snapshot.tree.child(dir, name);
+            if let Some(id) = member.filter(|&id| self.plan.writes(id) || self.plan.action(id) == Some(Action::Merge)) {
+                return Some(id);
+            }
+        }
+        if !is_there.unwrap_or_else(|| self.plan.action(dir) == Some(Action::Merge)) {
+            return None;
+        }
+        let path = path::join(
+            &self.found(dir, |found| found.path.clone()).unwrap_or_else(|| self.plan.snapshot.tree.path(dir)),
+            name,
+        );
+        *self.looked_up.borrow_mut().entry(path).or_insert_with_key(|path| self.look_up(dir, path.clone()))
+    }
+
+    fn parent(&self, id: Id) -> Id {
+        self.found(id, |found| found.parent).unwrap_or_else(|| self.plan.snapshot.tree.parent(id))
+    }
+
+    fn kind(&self, id: Id) -> Kind {
+        self.found(id, |found| found.kind).unwrap_or_else(|| self.plan.snapshot.tree.kind(id))
+    }
+
+    fn name(&self, id: Id) -> Cow<'_, [u8]> {
+        self.found(id, |found| path::split(&found.path).1.to_vec().into())
+            .unwrap_or_else(|| self.plan.snapshot.tree.name(id).into())
+    }
+
+    fn target(&self, link: Id) -> Cow<'_, [u8]> {
+        self.found(link, |found| found.target.clone().into()).unwrap_or_else(|| self.plan.target(link).into())
+    }
+}

@@ -1,0 +1,127 @@
+//! Writing a snapshot's members into a directory: plan first, then write by handles, never through a link.
+
+mod attributes;
+mod links;
+mod plan;
+mod replace;
+mod write;
+
+use crate::error::{About, Remark, Result};
+use crate::host;
+use crate::links::OutsideLinks;
+use crate::member::{Kind, Preserve};
+use crate::path;
+use crate::snapshot::Snapshot;
+use plan::Plan;
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+/// What to do about that which the destination holds already.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Existing {
+    /// A name that is taken stops the restore before it changes anything.
+    #[default]
+    Refuse,
+    /// The member takes the name.
+    Overwrite,
+    /// What is there stays.
+    Skip,
+    /// The whole destination is swapped for the snapshot, in one step.
+    Replace,
+}
+
+/// How to restore.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct RestoreOptions {
+    /// What to do about names that are taken.
+    pub existing: Existing,
+    /// What to bring back beyond modes, times, hard links, holes and `user.*` xattrs.
+    pub preserve: Preserve,
+    /// What to do with links that lead outside. By default each is left out as an exception.
+    pub outside_links: Option<OutsideLinks>,
+    /// Plan, and change nothing.
+    pub dry_run: bool,
+}
+
+/// What is done about one member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// It is made under a name that is free.
+    Create,
+    /// It takes the place of what has its name.
+    Overwrite,
+    /// It is a directory that is there already, and its members go into that.
+    Merge,
+    /// What has its name stays.
+    Keep,
+    /// It is not restored.
+    LeaveOut,
+}
+
+impl Action {
+    /// The word for it in a plan and in JSON.
+    pub fn name(self) -> &'static str {
+        ["create", "overwrite", "merge", "keep", "leave-out"][self as usize]
+    }
+
+    fn writes(self) -> bool {
+        matches!(self, Action::Create | Action::Overwrite)
+    }
+}
+
+/// What a restore did, or in a dry run would do.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// Members written.
+    pub members: u64,
+    /// The length of the files among them.
+    pub size: u64,
+    /// Members passed over because their name was taken.
+    pub kept: u64,
+    /// What was left out, or came back incomplete.
+    pub remarks: Vec<Remark>,
+    /// In a dry run, each member in the order of a walk.
+    pub plan: Vec<(Action, Kind, Vec<u8>)>,
+}
+
+/// Writes the members of `snapshot` under `dest`, which is made if it is missing.
+///
+/// ```
+/// # let (source, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
+/// # std::fs::write(source.path().join("notes.txt"), "keep")?;
+/// # std::fs::write(source.path().join("other"), "")?;
+/// # let dest = scratch.path().join("back");
+/// use tarview::{OpenOptions, RestoreOptions, Snapshot};
+///
+/// let mut options = OpenOptions::default();
+/// options.paths = vec!["*.txt".into()];
+/// let report = tarview::restore(&Snapshot::open(&source, &options)?, &dest, &RestoreOptions::default())?;
+/// assert_eq!(report.members, 1);
+/// assert_eq!(std::fs::read_to_string(dest.join("notes.txt"))?, "keep");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOptions) -> Result<RestoreReport> {
+    let (dest, name) = (dest.as_ref(), path::bytes(dest.as_ref()));
+    let existing = match host::open_dir(dest) {
+        Err(error) if error.kind() == ErrorKind::NotFound && !name.is_empty() => None,
+        opened => Some(opened.about(name)?),
+    };
+    let replaces = options.existing == Existing::Replace;
+    let mut plan = Plan::new(snapshot, dest, existing.as_ref().filter(|_| !replaces).map(AsFd::as_fd), options)?;
+    let target = replaces.then(|| replace::Target::new(dest, &plan)).transpose()?;
+    let mut remarks = match (target, existing) {
+        _ if options.dry_run => Vec::new(),
+        (Some(target), _) => target.swap_in(&mut plan)?,
+        (None, Some(top)) => write::run(&mut plan, top.as_fd(), write::Visibility::Live)?,
+        (None, None) => {
+            let top = std::fs::create_dir_all(dest).and_then(|()| host::open_dir(dest)).about(name)?;
+            write::run(&mut plan, top.as_fd(), write::Visibility::Live)?
+        }
+    };
+    remarks.append(&mut plan.remarks);
+    remarks.sort_by(|one, other| one.path.cmp(&other.path));
+    Ok(RestoreReport { remarks, ..plan.report() })
+}

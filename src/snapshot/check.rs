@@ -1,0 +1,96 @@
+//! Validating an archive and reporting all that was found.
+
+use super::archive::Purpose;
+use super::{OpenOptions, Snapshot, Store};
+use crate::error::{Error, Result};
+use crate::findings::{self, Severity};
+use crate::member::Kind;
+use crate::observation::{Code, Observation};
+use crate::source::Codec;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// What [`check`] found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// Whether the archive passed.
+    pub accepted: bool,
+    /// Each finding: all that concern links, and the first 100,000 of each other kind.
+    pub findings: Vec<(Severity, Observation)>,
+    /// How many there are of each kind.
+    pub counts: BTreeMap<Code, u64>,
+    /// The members of the tree, with implied directories.
+    pub members: u64,
+    /// The length of its files.
+    pub size: u64,
+    /// The compression of the archive, or of each layer.
+    pub compression: Vec<Option<Codec>>,
+    /// A root under which absolute links would resolve, if none is known.
+    pub suggested_root: Option<Vec<u8>>,
+    /// Whether it is a container image that was not opened as one.
+    pub is_image: bool,
+}
+
+/// Reads `archive` through, never from the cache, and resolves every link. `strict` refuses whatever a strict restorer would.
+///
+/// A refused archive is a [`Report`]; an error means that the check could not be made.
+///
+/// ```
+/// # let file = tempfile::NamedTempFile::new()?;
+/// # std::fs::write(&file, "PK\x03\x04")?;
+/// # let archive = file.path();
+/// let report = tarview::check(archive, &tarview::OpenOptions::default(), false)?;
+/// assert!(!report.accepted);
+/// assert_eq!(report.findings[0].1.cause, "not a tar archive: it is a zip archive");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn check(archive: impl AsRef<Path>, options: &OpenOptions, strict: bool) -> Result<Report> {
+    let archive = archive.as_ref();
+    if archive.is_dir() && options.image.is_none() {
+        return Err(Error::Unmet(format!(
+            "{}: this is a directory, and an archive is needed",
+            crate::path::shown(archive)
+        )));
+    }
+    let mut report = Report::default();
+    let mut found = match Snapshot::load(archive, options, Purpose::Check { strict }) {
+        Ok(snapshot) => describe(snapshot, options, &mut report),
+        // An image is refused before there is a tree.
+        Err(Error::Refused { first, .. }) => {
+            report.counts.insert(first.code, 1);
+            vec![*first]
+        }
+        Err(error) => return Err(error),
+    };
+    let counts = |code: Code| strict || code.severity() > Severity::Note;
+    found.retain(|seen| counts(seen.code));
+    report.counts.retain(|&code, _| counts(code));
+    report.findings =
+        found.into_iter().map(|seen| (if strict { Severity::Error } else { seen.code.severity() }, seen)).collect();
+    report.accepted = report.findings.iter().all(|&(severity, _)| severity < Severity::Error);
+    Ok(report)
+}
+
+fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> Vec<Observation> {
+    let tree = &snapshot.tree;
+    (report.members, report.size, report.counts) =
+        (tree.summary.members, tree.summary.size, snapshot.seen.counts.clone());
+    (report.suggested_root, report.is_image) = (snapshot.suggested_root(), snapshot.looks_like_image());
+    if let Store::Archive(sources) = &snapshot.store {
+        report.compression = sources.iter().map(|&(_, codec)| codec).collect();
+    }
+    let mut links = Vec::new();
+    // In a part of a tree, links would be judged by what is missing from it.
+    if options.salvage || report.counts.keys().all(|code| code.severity() < Severity::Error) {
+        let mut resolver = snapshot.resolver.lock();
+        for link in tree.ids().filter(|&id| tree.node(id).kind() == Kind::Symlink) {
+            if let Some(seen) = findings::judge_link(&mut resolver, tree, link) {
+                *report.counts.entry(seen.code).or_default() += 1;
+                let layer = snapshot.is_layered().then_some(tree.node(link).layer.into());
+                links.push(Observation { layer, ..seen.of(&tree.path(link)).at(tree.node(link).offset()) });
+            }
+        }
+    }
+    snapshot.seen.list.into_iter().chain(links).collect()
+}

@@ -1,0 +1,155 @@
+//! Capturing a real directory's members, by handles, following no link below the top.
+
+use super::select::Selection;
+use super::{OpenOptions, Snapshot, Store};
+use crate::error::{About, Error, Remark, Result};
+use crate::host::stored::Stored;
+use crate::host::{self, Beneath};
+use crate::member::{Kind, Member};
+use crate::observation::{Code, Observation, Observations};
+use crate::tree::{Builder, Id, TOP};
+use crate::{limits, parallel, path};
+use hashbrown::HashMap;
+use rustix::fs::{AtFlags, FileType};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+/// An entry of a directory. Its member's path is its name alone.
+struct Found {
+    member: Member,
+    /// Which file it is, if it has other names.
+    file: Option<(u64, u64)>,
+    implied: bool,
+}
+
+/// Looks at `name` in `dir`. `ours` is the mount's answer about `dir`, if that is in one of our mounts.
+fn examine(dir: BorrowedFd<'_>, name: &[u8], ours: Option<&Stored>) -> io::Result<Found> {
+    let stat = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
+    let mut member = Member { path: name.to_vec(), meta: host::meta(&stat), ..Member::default() };
+    let (kind, mut inode, mut implied) = (member.meta.kind, stat.st_ino, false);
+    if ours.is_some_and(|ours| ours.owners_hidden || matches!(kind, Kind::Symlink | Kind::Dir)) {
+        let stored = Stored::ask(dir, name).ok_or_else(|| io::Error::other("the mount did not answer"))?;
+        (member.meta.uid, member.meta.gid, member.link, inode, implied) =
+            (stored.uid, stored.gid, stored.target, stored.inode, stored.implied);
+    } else if kind == Kind::Symlink {
+        member.link = rustix::fs::readlinkat(dir, name, Vec::new())?.into_bytes();
+    }
+    // Where the holes are is asked when the file is opened.
+    member.extents = ((stat.st_blocks as u64) < member.meta.size.div_ceil(512)).then(Vec::new);
+    Ok(Found { member, file: (kind != Kind::Dir && stat.st_nlink > 1).then_some((stat.st_dev, inode)), implied })
+}
+
+fn ask_if_ours(dir: BorrowedFd<'_>) -> Option<Stored> {
+    host::is_on_fuse(dir).then(|| Stored::ask(dir, b".")).flatten()
+}
+
+/// The entries of the directory at `at` that `wanted` takes, and remarks on those that could not be had.
+fn read_dir(
+    beneath: &mut Beneath<'_>,
+    at: &[u8],
+    wanted: &(impl Fn(&[u8], bool) -> bool + Sync),
+) -> io::Result<(Vec<Found>, Vec<Remark>)> {
+    let dir = beneath.open_dir(at)?;
+    let ours = ask_if_ours(dir.as_fd());
+    let mut names = host::list(&dir)?;
+    names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let (mut found, mut missed) = (Vec::new(), Vec::new());
+    for (name, file_type) in names {
+        let path = path::join(at, &name);
+        if file_type != FileType::Unknown && !wanted(&path, file_type == FileType::Directory) {
+            continue;
+        }
+        match examine(dir.as_fd(), &name, ours.as_ref()) {
+            Ok(entry) if file_type == FileType::Unknown && !wanted(&path, entry.member.meta.kind == Kind::Dir) => {}
+            Ok(entry) => found.push(entry),
+            Err(error) => missed.push(Remark::unreadable(&path, &error)),
+        }
+    }
+    Ok((found, missed))
+}
+
+/// The absolute paths by which links may name `source`: as given, through the shell's own path to here, and resolved.
+fn own_paths(source: &Path, resolved: &Path) -> Vec<Vec<u8>> {
+    let from_shell = std::env::var_os("PWD").map(|here| PathBuf::from(here).join(source));
+    let leads_there = |path: &PathBuf| path.is_absolute() && path.canonicalize().is_ok_and(|path| path == resolved);
+    let paths = [std::path::absolute(source).ok(), from_shell]
+        .into_iter()
+        .flatten()
+        .filter(leads_there)
+        .chain([resolved.to_path_buf()]);
+    paths.map(|path| path::bytes(&path).to_vec()).collect()
+}
+
+pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> Result<Snapshot> {
+    let name = path::bytes(source);
+    let refused = |first: Observation| Error::Refused { archive: name.to_vec(), first: Box::new(first), others: 0 };
+    let top = host::open_dir(source).and_then(|top| host::open_dir_at(top, b".")).about(name)?;
+    let (resolved, ours) = (source.canonicalize().about(name)?, ask_if_ours(top.as_fd()));
+    let given = ours.as_ref().and_then(|ours| ours.root.clone());
+    let roots: Vec<_> = given.iter().cloned().chain(own_paths(source, &resolved)).collect();
+    let reach = selection.reach(
+        &roots.iter().cloned().chain(options.root.iter().map(|root| path::bytes(root).to_vec())).collect::<Vec<_>>(),
+    );
+    let wanted = |path: &[u8], is_dir| reach(path) && !selection.excludes(path, is_dir);
+
+    options.monitor.expect("listing", 0);
+    let mut builder = Builder::new(options.quotas.members, 0);
+    let mut own = examine(top.as_fd(), b".", ours.as_ref()).about(name)?;
+    own.member.path.clear();
+    builder.add_entry(TOP, &own.member, None, own.implied).map_err(refused)?;
+    let (mut level, mut files, mut missed) = (vec![(TOP, Vec::new())], HashMap::<(u64, u64), Id>::new(), Vec::new());
+    for depth in 1.. {
+        let (dirs, threads) = (std::mem::take(&mut level), parallel::threads());
+        let read = |beneath: &mut Beneath<'_>, (id, at): (Id, Vec<u8>)| (id, read_dir(beneath, &at, &wanted), at);
+        let threads = threads.min(dirs.len());
+        parallel::ordered(
+            dirs.into_iter(),
+            (threads, 64),
+            || Beneath::new(top.as_fd()),
+            read,
+            |(dir, listing, at)| {
+                let (entries, remarks) = match listing {
+                    Err(error) if dir == TOP => return Err(error).about(name),
+                    Err(error) => (
+                        Vec::new(),
+                        vec![Remark {
+                            message: format!("what it holds is left out: {error}"),
+                            ..Remark::unreadable(&at, &error)
+                        }],
+                    ),
+                    Ok(listing) => listing,
+                };
+                missed.extend(remarks);
+                for Found { member, file, implied } in entries {
+                    let path = || path::join(&at, &member.path);
+                    if depth > limits::DEPTH || at.len() + member.path.len() + 1 >= limits::PATH {
+                        let cause = format!(
+                            "the name is longer than {} bytes or deeper than {} directories",
+                            limits::PATH,
+                            limits::DEPTH
+                        );
+                        return Err(refused(Observation::new(Code::LimitPassed, cause).of(&path())));
+                    }
+                    let id = builder
+                        .add_entry(dir, &member, file.and_then(|file| files.get(&file).copied()), implied)
+                        .map_err(|seen| refused(seen.of(&path())))?;
+                    files.extend(file.map(|file| (file, id)));
+                    if member.meta.kind == Kind::Dir {
+                        level.push((id, path()));
+                    }
+                }
+                options.monitor.advance(0).about(name)
+            },
+        )?;
+        if level.is_empty() {
+            break;
+        }
+    }
+    let tree = builder.finish();
+    if tree.summary.size > options.quotas.size {
+        return Err(refused(options.quotas.size_passed()));
+    }
+    let snapshot = Snapshot::new(tree, Store::Directory(top), Observations::keeping(0), options);
+    Ok(Snapshot { missed, roots, given_roots: usize::from(given.is_some()), locations: vec![resolved], ..snapshot })
+}

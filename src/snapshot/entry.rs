@@ -1,0 +1,144 @@
+//! Members as the library's users see them: walking, and reading by path.
+
+use super::Snapshot;
+use crate::error::{About, Error, Result};
+use crate::links::Verdict;
+use crate::member::{Kind, Meta};
+use crate::path::{self, Shown};
+use crate::tree::{Id, TOP, Walk};
+use std::io::Read;
+use std::path::Path;
+
+/// One member of a [`Snapshot`].
+pub struct Entry<'a> {
+    snapshot: &'a Snapshot,
+    pub(crate) id: Id,
+    path: Vec<u8>,
+}
+
+impl<'a> Entry<'a> {
+    /// Its path from the top, with no `./` and no slash at either end.
+    pub fn path(&self) -> &[u8] {
+        &self.path
+    }
+
+    /// Its type and attributes.
+    pub fn meta(&self) -> Meta {
+        self.snapshot.tree.node(self.id).meta()
+    }
+
+    /// Its link count.
+    pub fn links(&self) -> u32 {
+        self.snapshot.tree.node(self.id).nlink
+    }
+
+    /// Whether it is a directory that no member of the archive names.
+    pub fn is_implied(&self) -> bool {
+        self.snapshot.tree.node(self.id).is_implied()
+    }
+
+    /// A symlink's stored target, and where it leads.
+    pub fn link(&self) -> Option<(&'a [u8], Verdict)> {
+        (self.meta().kind == Kind::Symlink)
+            .then(|| (self.snapshot.tree.target(self.id), self.snapshot.verdict(self.id)))
+    }
+
+    /// The layer that it came from, counting from 0, where there are layers.
+    pub fn layer(&self) -> Option<usize> {
+        self.snapshot.is_layered().then_some(self.snapshot.tree.node(self.id).layer.into())
+    }
+
+    /// Opens a regular file for reading.
+    pub fn read(&self) -> Result<impl Read + use<'a>> {
+        match self.meta().kind {
+            Kind::File => self.snapshot.opener().open(self.id).about(&self.path),
+            kind => Err(Error::Unmet(format!("{}: this is a {}, not a regular file", Shown(&self.path), kind.name()))),
+        }
+    }
+}
+
+impl Snapshot {
+    /// The members that were asked for and are not excluded: depth first, each directory's names sorted bytewise.
+    pub fn walk(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.chosen.iter().flat_map(move |&start| {
+            let mut walk = Walk::new(&self.tree, start);
+            let own = (start != TOP).then(|| Entry { snapshot: self, id: start, path: walk.path().to_vec() });
+            own.into_iter().chain(std::iter::from_fn(move || {
+                loop {
+                    let id = walk.next()?;
+                    if !self.excludes(walk.path(), self.tree.node(id).is_dir()) {
+                        return Some(Entry { snapshot: self, id, path: walk.path().to_vec() });
+                    }
+                    walk.skip_below();
+                }
+            }))
+        })
+    }
+
+    /// Opens the file at `path` for reading. Links are followed, inside the snapshot only.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<impl Read + '_> {
+        let path = path::bytes(path.as_ref());
+        let below_root = || {
+            self.roots
+                .iter()
+                .filter(|_| path.starts_with(b"/"))
+                .find_map(|root| self.follow(path::strip_prefix(path, root)?))
+        };
+        match self.follow(path).or_else(below_root) {
+            Some(id) => Entry { snapshot: self, id, path: path.to_vec() }.read(),
+            None => Err(self.why_not(path)),
+        }
+    }
+
+    fn why_not(&self, path: &[u8]) -> Error {
+        let mut prefix = Vec::new();
+        for name in path::components(path) {
+            let found = self.follow(&prefix).and_then(|dir| self.tree.child(dir, name));
+            path::push(&mut prefix, name);
+            if let Some(link) =
+                found.filter(|&id| self.tree.node(id).kind() == Kind::Symlink && self.follow(&prefix).is_none())
+            {
+                let how = if matches!(self.verdict(link), Verdict::Outside(_)) {
+                    "outside the snapshot"
+                } else {
+                    "to no member"
+                };
+                let hint = self
+                    .suggested_root()
+                    .map(|root| format!("; --root {} would resolve absolute links", Shown(&root)))
+                    .unwrap_or_default();
+                return Error::Unmet(format!(
+                    "{}: the link to {} leads {how}{hint}",
+                    Shown(&prefix),
+                    Shown(self.tree.target(link))
+                ));
+            }
+        }
+        Error::NoMatch(path.to_vec())
+    }
+
+    pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
+        self.selection.excludes(path, is_dir)
+    }
+
+    /// Whether only some paths were asked for.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.chosen != [TOP]
+    }
+
+    /// The directories that lead to what was asked for, and were not asked for themselves.
+    pub(crate) fn on_the_way(&self) -> impl Iterator<Item = Id> + '_ {
+        self.chosen.iter().flat_map(|&id| self.tree.ancestry(id).skip(1))
+    }
+
+    /// For each node, whether it is among those of [`Snapshot::walk`] or on the way to one.
+    pub(crate) fn selected(&self) -> Vec<bool> {
+        let mut selected = vec![false; self.tree.len()];
+        self.walk()
+            .map(|entry| entry.id)
+            .chain(self.on_the_way())
+            .chain([TOP])
+            .for_each(|id| selected[id as usize] = true);
+        selected
+    }
+}

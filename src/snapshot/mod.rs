@@ -1,0 +1,207 @@
+//! The one way in: an archive, an image or a directory becomes a tree with readable contents.
+
+mod archive;
+mod check;
+mod content;
+mod directory;
+mod entry;
+mod image;
+mod options;
+mod part;
+mod select;
+
+pub use check::{Report, check};
+pub(crate) use content::{Content, Opener};
+pub use entry::Entry;
+pub use options::{ImageChoice, OpenOptions};
+
+use crate::error::{About, Error, Remark, Result};
+use crate::findings::Severity;
+use crate::links::{self, Resolver};
+use crate::monitor::Monitor;
+use crate::observation::{Code, Observation, Observations};
+use crate::path;
+use crate::source::{Codec, Source};
+use crate::tree::{Id, TOP, Tree};
+use archive::Purpose;
+use parking_lot::Mutex;
+use select::Selection;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+/// A validated, immutable tree, and the way to its contents. It can be shared between threads.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let (workspace, archive) = (scratch.path().join("ws"), scratch.path().join("ws.tar.gz"));
+/// # std::fs::create_dir_all(workspace.join("etc"))?;
+/// # std::fs::write(workspace.join("etc/motd"), "hello")?;
+/// # std::process::Command::new("tar").arg("czf").arg(&archive).arg("-C").arg(&workspace).arg("etc").status()?;
+/// use tarview::{OpenOptions, Snapshot};
+///
+/// let snapshot = Snapshot::open(&archive, &OpenOptions::default())?;
+/// let paths: Vec<_> = snapshot.walk().map(|entry| entry.path().to_vec()).collect();
+/// assert_eq!(paths, [&b"etc"[..], b"etc/motd"]);
+/// assert_eq!(std::io::read_to_string(snapshot.read("etc/motd")?)?, "hello");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Snapshot {
+    pub(crate) tree: Tree,
+    store: Store,
+    seen: Observations,
+    /// What could not be captured of a directory.
+    pub(crate) missed: Vec<Remark>,
+    /// The paths that the top is known to have had. The first `given` of them came from the user.
+    roots: Vec<Vec<u8>>,
+    given_roots: usize,
+    is_image: bool,
+    selection: Selection,
+    /// The members that were asked for, none below another.
+    chosen: Vec<Id>,
+    resolver: Mutex<Resolver>,
+    /// The files or the directory that it is read from, where they have paths.
+    pub(crate) locations: Vec<PathBuf>,
+    pub(crate) monitor: Monitor,
+}
+
+enum Store {
+    /// A source for each layer, with its compression.
+    Archive(Vec<(Source, Option<Codec>)>),
+    Directory(OwnedFd),
+}
+
+impl Snapshot {
+    /// Reads an archive through and validates it, or captures a directory's members. `-` is standard input.
+    pub fn open(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Snapshot> {
+        let purpose = if options.contents { Purpose::Read } else { Purpose::List };
+        Snapshot::load(source.as_ref(), options, purpose)?.accept(source.as_ref(), options)
+    }
+
+    /// Opens `source` whatever is wrong with it, as far as it goes.
+    fn load(source: &Path, options: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
+        if options.root.as_ref().is_some_and(|root| !root.is_absolute()) {
+            return Err(Error::Unmet(
+                "the root must be an absolute path: the one that the top of the tree had when it was captured".into(),
+            ));
+        }
+        let selection = Selection::new(options)?;
+        let is_dir = source != Path::new("-") && source.metadata().about(path::bytes(source))?.is_dir();
+        let mut snapshot = match &options.image {
+            Some(choice) => image::open(source, is_dir, choice, options, purpose)?,
+            None if is_dir && options.layers.is_empty() => directory::capture(source, &selection, options)?,
+            None => archive::open(
+                part::Part::open_all(std::iter::once(source), options)?,
+                !options.layers.is_empty(),
+                options,
+                purpose,
+                None,
+            )?,
+        };
+        if let Some(root) = &options.root {
+            snapshot.roots.splice(..snapshot.given_roots, [path::bytes(root).to_vec()]);
+            snapshot.given_roots = 1;
+        }
+        snapshot.selection = selection;
+        snapshot.resolver = Mutex::new(Resolver::new(snapshot.roots(true)));
+        Ok(snapshot)
+    }
+
+    fn new(tree: Tree, store: Store, seen: Observations, options: &OpenOptions) -> Snapshot {
+        Snapshot {
+            tree,
+            store,
+            seen,
+            missed: Vec::new(),
+            roots: Vec::new(),
+            given_roots: 0,
+            is_image: false,
+            selection: Selection::default(),
+            chosen: vec![TOP],
+            resolver: Mutex::default(),
+            locations: Vec::new(),
+            monitor: options.monitor.clone(),
+        }
+    }
+
+    /// Refuses what must be refused, and finds the members that were asked for.
+    fn accept(mut self, source: &Path, options: &OpenOptions) -> Result<Snapshot> {
+        let refuses = |code: Code| code.severity() == Severity::Error && !(options.salvage && code.is_salvageable());
+        if let Some(first) = self.seen.list.iter().find(|seen| refuses(seen.code)) {
+            let count: u64 = self.seen.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
+            return Err(Error::Refused {
+                archive: path::bytes(source).to_vec(),
+                first: Box::new(first.clone()),
+                others: count - 1,
+            });
+        }
+        self.chosen = self.selection.choose(&self.tree, &self.roots)?;
+        Ok(self)
+    }
+
+    /// The absolute paths that the top had. `infer` allows `/` for a root filesystem.
+    pub(crate) fn roots(&self, infer: bool) -> Vec<Vec<u8>> {
+        let inferred = infer && self.given_roots == 0 && (self.is_image || links::is_root_filesystem(&self.tree));
+        self.roots.iter().cloned().chain(inferred.then(|| b"/".to_vec())).collect()
+    }
+
+    /// The root that the user gave.
+    pub(crate) fn given_root(&self) -> Option<&[u8]> {
+        self.roots[..self.given_roots].first().map(Vec::as_slice)
+    }
+
+    pub(crate) fn verdict(&self, link: Id) -> links::Verdict {
+        self.resolver.lock().verdict(&self.tree, link)
+    }
+
+    /// The member at `path`, with every link on the way followed inside the snapshot.
+    pub(crate) fn follow(&self, path: &[u8]) -> Option<Id> {
+        self.resolver.lock().follow(&self.tree, path)
+    }
+
+    /// The warnings about the archive and, with `salvage`, what was left out: the first hundred of each kind.
+    pub fn findings(&self) -> impl Iterator<Item = &Observation> {
+        self.seen.list.iter().filter(|seen| seen.code.severity() > Severity::Note)
+    }
+
+    /// How many findings of one kind there are in all.
+    pub fn count(&self, code: Code) -> u64 {
+        self.seen.counts.get(&code).copied().unwrap_or(0)
+    }
+
+    /// How many links lead outside, as far as their stored texts tell with none resolved.
+    pub(crate) fn plainly_outside(&self) -> usize {
+        let roots = self.roots(true);
+        let is_rooted = |target: &[u8]| {
+            target.starts_with(b"/") && roots.iter().any(|root| path::strip_prefix(target, root).is_some())
+        };
+        self.tree.far_links().filter(|&link| !is_rooted(self.tree.target(link))).count()
+    }
+
+    /// A root that would make absolute links resolve, if none is known.
+    pub(crate) fn suggested_root(&self) -> Option<Vec<u8>> {
+        if self.given_roots == 0 {
+            links::suggest_root(&self.tree).filter(|root| !self.roots(true).contains(root))
+        } else {
+            None
+        }
+    }
+
+    /// Whether this is an image's own archive or layout, opened as a plain tree.
+    pub(crate) fn looks_like_image(&self) -> bool {
+        !self.is_image && image::is_image(&self.tree)
+    }
+
+    /// Whether it was made of layers.
+    pub(crate) fn is_layered(&self) -> bool {
+        self.is_image || matches!(&self.store, Store::Archive(sources) if sources.len() > 1)
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        matches!(self.store, Store::Directory(_))
+    }
+
+    /// Whether reading its files out of order costs more than reading them in order.
+    pub(crate) fn is_compressed(&self) -> bool {
+        matches!(&self.store, Store::Archive(sources) if sources.iter().any(|(_, codec)| codec.is_some()))
+    }
+}

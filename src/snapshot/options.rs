@@ -1,0 +1,69 @@
+//! How to open a snapshot.
+
+use crate::limits::Quotas;
+use crate::monitor::Monitor;
+use std::path::PathBuf;
+
+/// How to open a snapshot. Each field is the command-line option of the same name.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct OpenOptions {
+    /// The absolute path that the top of the tree had when it was captured.
+    pub root: Option<PathBuf>,
+    /// Leading components to take off each name in an archive.
+    pub strip_components: usize,
+    /// Read on past an end marker.
+    pub ignore_zeros: bool,
+    /// Serve the sound members of an archive that would be refused.
+    pub salvage: bool,
+    /// How much it may hold.
+    pub quotas: Quotas,
+    /// OCI layers to stack on it, in order.
+    pub layers: Vec<PathBuf>,
+    /// Open it as a container image.
+    pub image: Option<ImageChoice>,
+    /// Member paths or globs. If there are any, walks and jobs take only those, with what is below them.
+    pub paths: Vec<Vec<u8>>,
+    /// Patterns, in gitignore syntax, for what walks and jobs leave out.
+    pub exclude: Vec<String>,
+    /// Files of such patterns, which count before `exclude`.
+    pub exclude_from: Vec<PathBuf>,
+    /// Where indexes are kept, or `None` for no cache. The default is `$XDG_CACHE_HOME/tarview`.
+    pub cache: Option<PathBuf>,
+    /// Bytes of memory for decoded blocks, or `None` to suit the archive.
+    pub cache_size: Option<u64>,
+    /// Whether file contents will be read. Saying no makes some archives open faster; they can still be read.
+    pub contents: bool,
+    /// Where opening, and later jobs on the snapshot, report progress.
+    pub monitor: Monitor,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        OpenOptions {
+            root: None,
+            strip_components: 0,
+            ignore_zeros: false,
+            salvage: false,
+            quotas: Quotas::default(),
+            layers: Vec::new(),
+            image: None,
+            paths: Vec::new(),
+            exclude: Vec::new(),
+            exclude_from: Vec::new(),
+            cache: crate::index::directory(),
+            cache_size: None,
+            contents: true,
+            monitor: Monitor::default(),
+        }
+    }
+}
+
+/// Which image to take where there are several.
+#[derive(Clone, Debug, Default)]
+pub struct ImageChoice {
+    /// A tag, a name with a tag, or a manifest's digest.
+    pub tag: Option<String>,
+    /// `os/architecture`, or `os/architecture/variant`.
+    pub platform: Option<String>,
+}

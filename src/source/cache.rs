@@ -1,0 +1,136 @@
+//! The one cache of decoded blocks, with a byte budget, and the threads that fill it ahead of readers.
+
+use super::BLOCK;
+use crate::parallel::{self, Buffers};
+use crossbeam_channel::Sender;
+use lru::LruCache;
+use parking_lot::Mutex;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// The budget unless the user sets one, or the pieces are so long that it would not hold a few.
+const DEFAULT_BUDGET: usize = 24 << 20;
+
+/// A source, and a block of it.
+pub type Key = (usize, usize);
+type Task = Box<dyn FnOnce() + Send>;
+
+pub struct BlockCache {
+    state: Mutex<State>,
+    fixed: bool,
+    sources: AtomicUsize,
+    pub buffers: Buffers,
+    workers: OnceLock<Sender<Task>>,
+}
+
+struct State {
+    blocks: LruCache<Key, Slot, hashbrown::DefaultHashBuilder>,
+    /// The budget, in blocks.
+    capacity: usize,
+    /// Blocks that were decoded ahead and have not been read yet.
+    waiting: usize,
+}
+
+struct Slot {
+    bytes: Arc<Vec<u8>>,
+    ahead: bool,
+    /// Set when a reader first comes here.
+    run: Option<Run>,
+}
+
+/// A reader's way forward up to a block.
+#[derive(Clone, Copy, Default)]
+struct Run {
+    /// How many blocks it read one after another.
+    len: usize,
+    /// The first block that has not been asked for on its behalf.
+    frontier: usize,
+}
+
+impl BlockCache {
+    pub fn new(budget: Option<u64>) -> Arc<Self> {
+        let capacity =
+            (budget.map_or(DEFAULT_BUDGET, |budget| usize::try_from(budget).unwrap_or(usize::MAX)) / BLOCK).max(2);
+        let state = State { blocks: LruCache::unbounded_with_hasher(Default::default()), capacity, waiting: 0 };
+        Arc::new(BlockCache {
+            state: Mutex::new(state),
+            fixed: budget.is_some(),
+            sources: AtomicUsize::new(0),
+            buffers: Buffers::default(),
+            workers: OnceLock::new(),
+        })
+    }
+
+    /// Gives a source its half of the key. Its pieces have up to `piece_blocks` blocks.
+    pub(super) fn register(&self, piece_blocks: usize) -> usize {
+        if !self.fixed && piece_blocks * BLOCK > DEFAULT_BUDGET / 2 {
+            let mut state = self.state.lock();
+            state.capacity = state.capacity.max(4 * piece_blocks);
+        }
+        self.sources.fetch_add(1, Relaxed)
+    }
+
+    /// A block for a reader, and the blocks to decode ahead of it. The longer it has gone forward, the more those are.
+    pub(super) fn read(&self, key: Key) -> Option<(Arc<Vec<u8>>, Range<usize>)> {
+        let mut state = self.state.lock();
+        let slot = state.blocks.get(&key)?;
+        let (bytes, ahead) = (slot.bytes.clone(), slot.ahead);
+        if slot.run.is_some() {
+            return Some((bytes, 0..0));
+        }
+        let (source, block) = key;
+        // Two back as well, since threads that share one job arrive slightly out of order.
+        let before =
+            (1..=2).find_map(|back| state.blocks.peek(&(source, block.checked_sub(back)?))?.run).unwrap_or_default();
+        let wanted =
+            before.frontier.max(block + 1)..block + 1 + (2 * before.len.saturating_sub(1)).min(state.capacity / 3);
+        state.waiting -= usize::from(ahead);
+        let slot = state.blocks.peek_mut(&key)?;
+        (slot.ahead, slot.run) = (false, Some(Run { len: before.len + 1, frontier: wanted.end.max(before.frontier) }));
+        Some((bytes, wanted))
+    }
+
+    pub(super) fn peek(&self, key: Key) -> Option<Arc<Vec<u8>>> {
+        self.state.lock().blocks.peek(&key).map(|slot| slot.bytes.clone())
+    }
+
+    /// Whether decoding further ahead would push out blocks that were decoded ahead before.
+    pub(super) fn is_crowded(&self) -> bool {
+        let state = self.state.lock();
+        state.waiting >= state.capacity / 2
+    }
+
+    pub(super) fn insert(&self, key: Key, bytes: Arc<Vec<u8>>, ahead: bool) {
+        let mut state = self.state.lock();
+        if state.blocks.contains(&key) {
+            return;
+        }
+        state.waiting += usize::from(ahead);
+        state.blocks.put(key, Slot { bytes, ahead, run: None });
+        if state.blocks.len() > state.capacity
+            && let Some((_, slot)) = state.blocks.pop_lru()
+        {
+            state.waiting -= usize::from(slot.ahead);
+            if let Some(buffer) = Arc::into_inner(slot.bytes) {
+                self.buffers.give(buffer);
+            }
+        }
+    }
+
+    /// Runs `task` on a background thread, unless those are far behind. They end when the cache is dropped.
+    pub(super) fn in_background(&self, task: impl FnOnce() + Send + 'static) {
+        let workers = self.workers.get_or_init(|| {
+            let (sender, tasks) = crossbeam_channel::bounded::<Task>(1024);
+            for _ in 0..parallel::threads() {
+                let tasks = tasks.clone();
+                // With no thread to be had, readers decode for themselves.
+                let _ = std::thread::Builder::new()
+                    .name("decode-ahead".into())
+                    .spawn(move || tasks.into_iter().for_each(|task| task()));
+            }
+            sender
+        });
+        let _ = workers.try_send(Box::new(task));
+    }
+}

@@ -1,0 +1,97 @@
+//! Recognising a compression format, and choosing its module.
+
+use super::feed::Feed;
+use super::input::{Input, array};
+use super::layout::Piece;
+use super::{bzip2, gzip, lz4, xz, zstd};
+use crate::tar_block;
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read};
+
+/// A compression format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Codec {
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+    Lz4,
+}
+
+/// The output of one piece. Errors are `UnexpectedEof` for input that is cut short, `InvalidData` for damage, and
+/// `OutOfMemory` for a window past the limit; any other is the host's.
+pub type Decoder = Box<dyn Read + Send>;
+
+pub fn damage(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
+
+/// The offset after any skippable frames at `offset`. zstd and lz4 share them.
+pub fn after_skippable(input: &Input, mut offset: u64) -> io::Result<u64> {
+    while matches!(input.peek(offset, 4)?[..], [0x50..=0x5f, 0x2a, 0x4d, 0x18]) {
+        offset += 8 + u64::from(u32::from_le_bytes(array(input, offset + 4)?));
+    }
+    if offset > input.len() { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(offset) }
+}
+
+impl Codec {
+    /// Its usual name.
+    pub fn name(self) -> &'static str {
+        ["gzip", "zstd", "xz", "bzip2", "lz4"][self as usize]
+    }
+
+    /// The format whose magic `start` begins with. Skippable frames are taken for zstd's.
+    pub(super) fn by_magic(start: &[u8]) -> Option<Codec> {
+        match start {
+            [0x1f, 0x8b, ..] => Some(Codec::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Codec::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Codec::Xz),
+            [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some(Codec::Bzip2),
+            [0x04, 0x22, 0x4d, 0x18, ..] | [0x02, 0x21, 0x4c, 0x18, ..] => Some(Codec::Lz4),
+            _ => None,
+        }
+    }
+
+    /// The format of the stream at `offset`.
+    pub(super) fn at(input: &Input, offset: u64) -> io::Result<Option<Codec>> {
+        Ok(Codec::by_magic(&input.peek(offset, 6)?))
+    }
+
+    /// The format of `input`, by its content.
+    pub(super) fn of(input: &Input) -> io::Result<Option<Codec>> {
+        let start = input.peek(0, tar_block::SIZE)?;
+        // A tar starts with a name, which may start with a magic: `BZh9.txt`.
+        if tar_block::is_header(&start) {
+            return Ok(None);
+        }
+        let codec = Codec::by_magic(&start);
+        let is_lz4 = || {
+            after_skippable(input, 0)
+                .and_then(|first| Codec::at(input, first))
+                .is_ok_and(|first| first == Some(Codec::Lz4))
+        };
+        Ok(if codec == Some(Codec::Zstd) && is_lz4() { Some(Codec::Lz4) } else { codec })
+    }
+
+    /// Decodes all of the input into `feed`. Returns the offset at which the compressed stream ends.
+    pub(super) fn scan(self, feed: &mut Feed<'_>) -> io::Result<u64> {
+        match self {
+            Codec::Gzip => gzip::scan(feed),
+            Codec::Zstd => zstd::scan(feed),
+            Codec::Xz => xz::scan(feed),
+            Codec::Bzip2 => bzip2::scan(feed),
+            Codec::Lz4 => lz4::scan(feed),
+        }
+    }
+
+    pub(super) fn open(self, input: &Input, piece: &Piece, window: Vec<u8>) -> io::Result<Decoder> {
+        Ok(match self {
+            Codec::Gzip => Box::new(gzip::Members::open(input, piece, &window)?),
+            Codec::Zstd => Box::new(zstd::Frames::open(input, piece)?),
+            Codec::Xz => Box::new(xz::Block::open(input, piece)?),
+            Codec::Bzip2 => Box::new(bzip2::open(input, piece)?),
+            Codec::Lz4 => Box::new(lz4::Blocks::open(input, piece, window)),
+        })
+    }
+}

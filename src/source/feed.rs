@@ -1,0 +1,247 @@
+//! The decoding half of a scan: what a codec pours its output into.
+
+use super::codec::{Codec, Decoder};
+use super::input::{Input, Reader, read_some};
+use super::layout::{Entries, LONG_PIECE, Layout, Piece};
+use super::{BLOCK, Pass};
+use crate::host;
+use crate::observation::{Code, Observation};
+use crate::parallel::{self, Buffers};
+use crossbeam_channel::Sender;
+use std::io::{self, BufRead, ErrorKind, Read};
+use std::ops::Range;
+
+/// Decoded bytes on their way to the scanner.
+pub struct Chunk {
+    pub bytes: Vec<u8>,
+    /// Whether they are so far into a piece that they belong in the spill file.
+    pub spill: bool,
+}
+
+/// A piece that decodes without any other.
+pub struct Job {
+    pub piece: Piece,
+    /// Its decoded length, where the framing gives it.
+    pub len: Option<u64>,
+}
+
+pub struct Feed<'a> {
+    pub input: &'a Input,
+    pub entries: Entries,
+    pub buffers: &'a Buffers,
+    /// Decoded bytes so far.
+    pub out: u64,
+    codec: Codec,
+    pass: Pass<'a>,
+    sender: Sender<Chunk>,
+    /// How much of the output a checksum has vouched for, and where in the input that ended.
+    checked: (u64, u64),
+    /// How far into the input the monitor has been told that we are.
+    reported: u64,
+    damaged: Vec<Range<u64>>,
+    seen: Vec<Observation>,
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(input: &'a Input, codec: Codec, pass: Pass<'a>, sender: Sender<Chunk>, buffers: &'a Buffers) -> Self {
+        let entries = Entries::new(input.len());
+        Feed {
+            input,
+            entries,
+            buffers,
+            out: 0,
+            codec,
+            pass,
+            sender,
+            checked: (0, 0),
+            reported: 0,
+            damaged: Vec::new(),
+            seen: Vec::new(),
+        }
+    }
+
+    /// Decodes everything, or until the scanner stops listening.
+    pub fn run(mut self) -> io::Result<(Layout, Vec<Observation>)> {
+        match self.codec.scan(&mut self) {
+            Ok(end) => self.note_trailing_bytes(end)?,
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            Err(error) => self.note_fault(error)?,
+        }
+        Ok((self.entries.finish(self.codec, self.out, self.damaged), self.seen))
+    }
+
+    fn note_trailing_bytes(&mut self, end: u64) -> io::Result<()> {
+        let mut rest = Reader::new(self.input, end..u64::MAX);
+        // Zeros are padding, as from a writer that fills its last block.
+        while let bytes @ [_, ..] = rest.fill_buf()? {
+            if !host::is_zero(bytes) {
+                let cause = format!(
+                    "other bytes follow the {} stream, which ends at byte {end} of the file",
+                    self.codec.name()
+                );
+                self.seen.push(Observation::new(Code::TrailingBytes, cause));
+                break;
+            }
+            let count = bytes.len();
+            rest.consume(count);
+        }
+        Ok(())
+    }
+
+    /// Records a fault of the archive. A fault of the host is passed on.
+    fn note_fault(&mut self, error: io::Error) -> io::Result<()> {
+        let (name, (sound, from)) = (self.codec.name(), self.checked);
+        let seen = match error.kind() {
+            ErrorKind::UnexpectedEof => Observation::new(
+                Code::Truncated,
+                format!("the {name} stream is cut short: the file ends after {} bytes", self.input.len()),
+            )
+            .at(self.out),
+            ErrorKind::OutOfMemory => {
+                Observation::new(Code::WindowTooLarge, format!("the {name} stream {error}")).at(self.out)
+            }
+            ErrorKind::InvalidData => {
+                // Damage shows late or only in the checksum, so all since the last good one is in doubt.
+                if sound < self.out {
+                    self.damaged.push(sound..self.out);
+                }
+                Observation::new(
+                    Code::BadCompression,
+                    format!("the {name} data from byte {from} of the file on is damaged: {error}"),
+                )
+                .at(sound)
+            }
+            _ => return Err(error),
+        };
+        self.seen.push(seen);
+        Ok(())
+    }
+
+    /// Notes that a checksum holds for all output so far, and that decoding goes on at `offset` of the input.
+    pub fn checked(&mut self, offset: u64) {
+        self.checked = (self.out, offset);
+    }
+
+    /// Notes that the input is used up to `offset`.
+    pub fn reached(&mut self, offset: u64) -> io::Result<()> {
+        let step = offset.min(self.input.len()).saturating_sub(self.reported);
+        self.reported += step;
+        self.pass.monitor.advance(step)
+    }
+
+    /// Starts a piece here.
+    pub fn begin(&mut self, piece: Piece, window: &[u8]) -> io::Result<()> {
+        self.entries.push(Piece { start: self.out, ..piece }, window)
+    }
+
+    fn send(&mut self, bytes: Vec<u8>, spill: bool) -> io::Result<()> {
+        if bytes.is_empty() {
+            self.buffers.give(bytes);
+            return Ok(());
+        }
+        self.out += bytes.len() as u64;
+        self.sender.send(Chunk { bytes, spill }).map_err(|_| ErrorKind::BrokenPipe.into())
+    }
+
+    /// Hands on output in a buffer from [`Feed::buffers`].
+    pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        self.send(bytes, false)
+    }
+
+    /// Hands on output of the piece last begun, in a codec where no other piece can start before its end.
+    fn push_of_piece(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        let spill = self.entries.pieces.last().is_some_and(|piece| self.out - piece.start >= LONG_PIECE);
+        self.send(bytes, spill)
+    }
+
+    /// Decodes the rest of the piece last begun. `position` tells how far into the input `decoder` is.
+    pub fn drain<D: Read>(&mut self, decoder: &mut D, position: impl Fn(&D) -> u64) -> io::Result<()> {
+        loop {
+            let (bytes, result) = next_block(decoder, self.buffers);
+            let ended = bytes.len() < BLOCK;
+            self.push_of_piece(bytes)?;
+            self.reached(position(decoder))?;
+            if result.is_err() || ended {
+                return result;
+            }
+        }
+    }
+
+    /// Decodes `jobs` on all cores. Each gets `hold` bytes ahead at most, and is finished here if it is longer.
+    pub fn decode_all(&mut self, jobs: impl Iterator<Item = io::Result<Job>> + Send, hold: usize) -> io::Result<()> {
+        let (codec, input, buffers, threads) = (self.codec, self.input, self.buffers, parallel::threads());
+        let start = |(): &mut (), job: io::Result<Job>| {
+            job.map(|job| {
+                let mut blocks = Vec::new();
+                let rest = codec
+                    .open(input, &job.piece, Vec::new())
+                    .and_then(|decoder| decode_up_to(decoder, hold, buffers, &mut blocks));
+                (job, blocks, rest)
+            })
+        };
+        parallel::ordered(
+            jobs,
+            (threads, threads),
+            || (),
+            start,
+            |started| {
+                let (job, blocks, rest) = started?;
+                let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
+                self.checked(from);
+                self.begin(job.piece, &[])?;
+                blocks.into_iter().try_for_each(|bytes| self.push_of_piece(bytes))?;
+                match (
+                    rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from))),
+                    job.len,
+                ) {
+                    (Err(error), Some(len)) if self.pass.salvage && error.kind() == ErrorKind::InvalidData => {
+                        self.step_over(start.saturating_add(len), error)?
+                    }
+                    (result, _) => result?,
+                }
+                self.checked(end);
+                self.reached(end)
+            },
+        )
+    }
+
+    /// Fills out a damaged piece to `end`, so that the pieces after it keep their offsets.
+    fn step_over(&mut self, end: u64, error: io::Error) -> io::Result<()> {
+        if self.out > end {
+            return Err(error);
+        }
+        while self.out < end {
+            let mut filler = self.buffers.take(super::input::fit(BLOCK, self.out, end));
+            // Not zeros, which would read as an end marker.
+            filler.fill(0xff);
+            self.push(filler)?;
+        }
+        self.note_fault(error)
+    }
+}
+
+fn next_block(decoder: &mut dyn Read, buffers: &Buffers) -> (Vec<u8>, io::Result<()>) {
+    let mut bytes = buffers.take(BLOCK);
+    let (count, result) = read_some(decoder, &mut bytes);
+    bytes.truncate(count);
+    (bytes, result)
+}
+
+/// Decodes about `hold` bytes into `blocks`. Returns the decoder if it may have more.
+pub fn decode_up_to(
+    mut decoder: Decoder,
+    hold: usize,
+    buffers: &Buffers,
+    blocks: &mut Vec<Vec<u8>>,
+) -> io::Result<Option<Decoder>> {
+    while blocks.len() <= hold / BLOCK {
+        let (bytes, result) = next_block(&mut decoder, buffers);
+        let ended = bytes.len() < BLOCK;
+        blocks.push(bytes);
+        result?;
+        if ended {
+            return Ok(None);
+        }
+    }
+    Ok(Some(decoder))
+}

@@ -1,0 +1,122 @@
+//! Bytes at an offset of the decompressed stream.
+//!
+//! An archive is read through once, by [`scan`], which checks the compression and notes where it can be entered: the
+//! [`Layout`]. After that a [`Source`] reads any range, decoding only the pieces that it needs.
+
+mod blocks;
+mod bzip2;
+mod cache;
+mod codec;
+mod feed;
+pub mod gzip;
+mod gzip_entry;
+mod input;
+mod layout;
+mod lz4;
+mod spill;
+mod stream;
+mod xz;
+mod zstd;
+
+pub use cache::BlockCache;
+pub use codec::Codec;
+pub use input::{Input, ReadAt, WatchedFile, fit};
+pub use layout::Layout;
+pub use spill::{Spill, spool};
+pub use stream::Stream;
+
+use crate::monitor::Monitor;
+use crate::observation::Observation;
+use crate::parallel::{self, Buffers};
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The unit in which decoded bytes are handed on and cached.
+const BLOCK: usize = 256 * 1024;
+
+/// How one pass over an archive should behave.
+#[derive(Clone, Copy)]
+pub struct Pass<'a> {
+    pub monitor: &'a Monitor,
+    /// Go on past a damaged piece where the format allows.
+    pub salvage: bool,
+    /// Where to keep what cannot be entered in the middle, if contents will be read.
+    pub spill: Option<&'a Spill>,
+}
+
+/// Gives `read` the decompressed stream of `input`, decoding on other threads meanwhile.
+///
+/// Damage ends the stream early and is among the observations returned. The layout is complete only if `read` went to the end.
+pub fn scan<T>(
+    input: &Input,
+    pass: Pass<'_>,
+    read: impl FnOnce(&mut dyn Stream) -> io::Result<T>,
+) -> io::Result<(T, Layout, Vec<Observation>)> {
+    let Some(codec) = Codec::of(input)? else {
+        let result = read(&mut stream::Plain::new(input, pass.monitor));
+        input.verify()?;
+        return Ok((result?, Layout::plain(input.len()), Vec::new()));
+    };
+    let buffers = Buffers::default();
+    let (sender, receiver) = crossbeam_channel::bounded(16);
+    let (decoded, result) = parallel::both(
+        || feed::Feed::new(input, codec, pass, sender, &buffers).run(),
+        || read(&mut stream::Decoded::new(receiver, &buffers, pass.spill)),
+    );
+    input.verify()?;
+    let result = result?;
+    let (layout, found) = decoded?;
+    Ok((result, layout, found))
+}
+
+/// The decompressed stream of a scanned archive, readable at any offset from any thread.
+pub struct Source {
+    input: Input,
+    len: u64,
+    damaged: Vec<Range<u64>>,
+    blocks: Option<Arc<blocks::Blocks>>,
+}
+
+impl Source {
+    pub fn new(input: Input, layout: Arc<Layout>, spill: Spill, cache: &Arc<BlockCache>) -> Source {
+        let (len, damaged) = (layout.len, layout.damaged.clone());
+        let blocks = layout.codec.map(|codec| blocks::Blocks::new(input.clone(), codec, layout, spill, cache.clone()));
+        Source { input, len, damaged, blocks }
+    }
+
+    /// How many of the `len` bytes at `offset` come before the first that is missing or failed a checksum.
+    pub fn sound_len(&self, offset: u64, len: u64) -> u64 {
+        let next = self.damaged.get(self.damaged.partition_point(|range| range.end <= offset));
+        next.map_or(self.len, |range| range.start).saturating_sub(offset).min(len)
+    }
+
+    /// Fills `buffer` with the archive's bytes, or fails.
+    pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        if self.sound_len(offset, buffer.len() as u64) < buffer.len() as u64 {
+            return Err(io::Error::other("these bytes are missing from the archive, or failed a checksum"));
+        }
+        let read = match &self.blocks {
+            Some(blocks) => blocks.read(buffer, offset),
+            None => self.input.read_exact_at(buffer, offset),
+        };
+        // After the read: a write moves the mtime before it changes any byte.
+        self.input.verify()?;
+        read
+    }
+}
+
+impl ReadAt for Source {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let count = input::fit(buffer.len(), offset, self.len);
+        self.read_exact_at(&mut buffer[..count], offset).map(|()| count)
+    }
+
+    fn verify(&self) -> io::Result<()> {
+        self.input.verify()
+    }
+}

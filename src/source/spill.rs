@@ -1,0 +1,125 @@
+//! Unlinked private files, for input that cannot be entered in the middle.
+
+use super::codec::Codec;
+use super::input::read_some;
+use crate::host;
+use crate::monitor::Monitor;
+use crate::path::shown;
+use crate::tar_block;
+use parking_lot::{Mutex, RwLock};
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+/// Free space is checked again after this many bytes.
+const CHECK_EVERY: u64 = 4 << 20;
+
+/// `TMPDIR`, or else `/var/tmp`, because `/tmp` is often memory.
+fn directory() -> PathBuf {
+    let on_disk =
+        std::env::var_os("TMPDIR").is_none() && rustix::fs::access("/var/tmp", rustix::fs::Access::WRITE_OK).is_ok();
+    if on_disk { "/var/tmp".into() } else { std::env::temp_dir() }
+}
+
+/// Decoded bytes on disk, each at its own offset. The file is made on the first write.
+#[derive(Default)]
+pub struct Spill {
+    file: OnceLock<File>,
+    /// Bytes that may be written before the next check for space.
+    credit: Mutex<u64>,
+    /// The ranges held: the end for each start.
+    held: RwLock<BTreeMap<u64, u64>>,
+}
+
+impl Spill {
+    /// Whether `len` bytes would fit.
+    pub fn has_room_for(len: u64) -> bool {
+        len == 0 || host::open_dir(&directory()).and_then(host::free_space).is_ok_and(|free| free >= len)
+    }
+
+    pub fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        // Zeros stay a hole, which `read` fills in.
+        if !host::is_zero(bytes) {
+            self.room_for(bytes.len() as u64).and_then(|file| file.write_all_at(bytes, offset)).map_err(|error| {
+                let way_on = "set TMPDIR to a directory with room, or make a seekable copy with `tarview pack`";
+                io::Error::other(format!(
+                    "this input cannot be read in place, and its temporary copy in {} failed: {error}; {way_on}",
+                    shown(&directory())
+                ))
+            })?;
+        }
+        let mut held = self.held.write();
+        let end = offset + bytes.len() as u64;
+        let start = held
+            .range(..=offset)
+            .next_back()
+            .filter(|&(_, &before)| before >= offset)
+            .map_or(offset, |(&start, _)| start);
+        let mut end = held.get(&start).map_or(end, |&old| old.max(end));
+        while let Some((&next, &next_end)) = held.range(start + 1..).next().filter(|&(&next, _)| next <= end) {
+            held.remove(&next);
+            end = end.max(next_end);
+        }
+        held.insert(start, end);
+        Ok(())
+    }
+
+    fn room_for(&self, len: u64) -> io::Result<&File> {
+        let mut credit = self.credit.lock();
+        let file = match self.file.get() {
+            Some(file) => file,
+            None => {
+                let file = tempfile::tempfile_in(directory())?;
+                self.file.get_or_init(|| file)
+            }
+        };
+        if *credit < len {
+            *credit = host::free_space(file)?.min(CHECK_EVERY.max(len));
+        }
+        *credit = credit.checked_sub(len).ok_or_else(|| io::Error::from_raw_os_error(libc::ENOSPC))?;
+        Ok(file)
+    }
+
+    pub fn holds(&self, offset: u64, len: usize) -> bool {
+        self.held.read().range(..=offset).next_back().is_some_and(|(_, &end)| end >= offset + len as u64)
+    }
+
+    /// Reads a range that [`Spill::holds`].
+    pub fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let count = self.file.get().map_or(Ok(0), |file| host::read_at(file, buffer, offset))?;
+        buffer[count..].fill(0);
+        Ok(())
+    }
+}
+
+/// Copies a pipe to an unlinked file, still compressed. Stops early on what cannot be an archive, unless `salvage`
+/// may find one further in, and fails past `most` bytes.
+pub fn spool(pipe: &mut dyn Read, most: u64, salvage: bool, monitor: &Monitor) -> io::Result<File> {
+    let spill = Spill::default();
+    let mut buffer = vec![0; super::BLOCK];
+    let mut len = 0;
+    monitor.expect("receiving", 0);
+    loop {
+        let (count, result) = read_some(pipe, &mut buffer);
+        result?;
+        let bytes = &buffer[..count];
+        spill.write(bytes, len)?;
+        let hopeless = len == 0
+            && !salvage
+            && Codec::by_magic(bytes).is_none()
+            && !tar_block::is_header(bytes)
+            && !host::is_zero(&bytes[..count.min(tar_block::SIZE)]);
+        len += count as u64;
+        monitor.advance(count as u64)?;
+        if len > most {
+            return Err(io::Error::other("the input is longer than the size quota; raise it with --max-size"));
+        }
+        if count < buffer.len() || hopeless {
+            spill.room_for(0)?.set_len(len)?;
+            return spill.file.into_inner().ok_or_else(|| io::ErrorKind::NotFound.into());
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The tar format alone: one scanner, one writer. The scanner reports what it saw and judges nothing.
+
+mod header;
+mod not_tar;
+mod pax;
+mod scan;
+mod sparse;
+pub mod write;
+
+pub use scan::{ScanOptions, scan};
+
+use crate::observation::Code;
+
+/// Why a header, or what belongs to it, cannot be used.
+#[derive(Debug)]
+struct Flaw(Code, String);
+
+impl Flaw {
+    fn new(code: Code, cause: impl Into<String>) -> Self {
+        Flaw(code, cause.into())
+    }
+}

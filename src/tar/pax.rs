@@ -1,0 +1,170 @@
+//! pax extended headers: records of the form `LENGTH KEY=VALUE\n`, which override the header that follows.
+
+use super::{Flaw, header};
+use crate::member::Time;
+use crate::observation::Code;
+use crate::path::Shown;
+use base64::Engine;
+use std::collections::BTreeMap;
+
+/// What the records that we know said.
+#[derive(Clone, Default)]
+pub struct Pax {
+    pub path: Option<Vec<u8>>,
+    pub link: Option<Vec<u8>>,
+    pub size: Option<u64>,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub mtime: Option<Time>,
+    pub device: (Option<u32>, Option<u32>),
+    pub xattrs: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub sparse: SparseRecords,
+    pub label: bool,
+    /// Whether the archive goes on from an earlier volume.
+    pub continued: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct SparseRecords {
+    pub name: Option<Vec<u8>>,
+    pub size: Option<u64>,
+    pub major: Option<u64>,
+    /// Offsets and lengths in turn, for formats 0.0 and 0.1.
+    pub map: Vec<u64>,
+}
+
+pub fn decimal<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
+    std::str::from_utf8(text).ok()?.parse().ok()
+}
+
+fn time(text: &[u8]) -> Option<Time> {
+    let (whole, fraction) = memchr::memchr(b'.', text).map_or((text, &[][..]), |dot| (&text[..dot], &text[dot + 1..]));
+    if !fraction.iter().all(u8::is_ascii_digit) {
+        return None;
+    }
+    let secs: i64 = decimal(whole)?;
+    let nanos =
+        (0..9).fold(0, |nanos, place| nanos * 10 + fraction.get(place).map_or(0, |digit| u32::from(digit - b'0')));
+    Some(if text.starts_with(b"-") && nanos > 0 {
+        Time { secs: secs.checked_sub(1)?, nanos: 1_000_000_000 - nanos }
+    } else {
+        Time { secs, nanos }
+    })
+}
+
+/// Splits off the first record: its key, its value, and the records after it.
+fn record(records: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
+    let space = memchr::memchr(b' ', records)?;
+    let (record, rest) = records.split_at_checked(decimal(&records[..space])?)?;
+    let body = record.get(space + 1..)?.strip_suffix(b"\n")?;
+    let equals = memchr::memchr(b'=', body)?;
+    Some((&body[..equals], &body[equals + 1..], rest))
+}
+
+impl Pax {
+    pub fn read(&mut self, mut records: &[u8]) -> Result<(), Flaw> {
+        // Some writers count the NULs that pad the block.
+        while records.first().is_some_and(|&byte| byte != 0) {
+            let (key, value, rest) =
+                record(records).ok_or_else(|| Flaw::new(Code::BadPax, "a pax record is malformed"))?;
+            self.apply(key, value).ok_or_else(|| {
+                Flaw::new(
+                    Code::BadPax,
+                    format!("the pax record `{}` has a bad value", Shown(&key[..key.len().min(100)])),
+                )
+            })?;
+            records = rest;
+        }
+        if crate::host::is_zero(records) { Ok(()) } else { Err(Flaw::new(Code::BadPax, "a pax record is malformed")) }
+    }
+
+    fn apply(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
+        /// An empty value takes back what a global header set.
+        fn set<T>(field: &mut Option<T>, value: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> Option<()> {
+            *field = if value.is_empty() { None } else { Some(parse(value)?) };
+            Some(())
+        }
+        let name = |value: &[u8]| (!value.contains(&0)).then(|| value.to_vec());
+        let id = |value: &[u8]| header::id(decimal(value)?).ok();
+        let size = |value: &[u8]| u64::try_from(decimal::<i64>(value)?).ok();
+        let sparse = &mut self.sparse;
+        match key {
+            b"path" => set(&mut self.path, value, name)?,
+            b"linkpath" => set(&mut self.link, value, name)?,
+            b"size" => set(&mut self.size, value, size)?,
+            b"uid" => set(&mut self.uid, value, id)?,
+            b"gid" => set(&mut self.gid, value, id)?,
+            b"mtime" => set(&mut self.mtime, value, time)?,
+            b"SCHILY.devmajor" => set(&mut self.device.0, value, decimal)?,
+            b"SCHILY.devminor" => set(&mut self.device.1, value, decimal)?,
+            b"GNU.sparse.name" => set(&mut sparse.name, value, name)?,
+            b"GNU.sparse.size" | b"GNU.sparse.realsize" => set(&mut sparse.size, value, size)?,
+            b"GNU.sparse.major" => set(&mut sparse.major, value, size)?,
+            b"GNU.sparse.offset" | b"GNU.sparse.numbytes" => {
+                (sparse.map.len().is_multiple_of(2) == (key == b"GNU.sparse.offset")).then_some(())?;
+                sparse.map.push(size(value)?);
+            }
+            b"GNU.sparse.map" if !value.is_empty() => {
+                sparse.map = value.split(|&byte| byte == b',').map(size).collect::<Option<_>>()?
+            }
+            b"GNU.volume.label" => self.label = true,
+            b"GNU.volume.filename" => self.continued = true,
+            _ => self.apply_xattr(key, value)?,
+        }
+        Some(())
+    }
+
+    fn apply_xattr(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
+        use base64::engine::general_purpose::STANDARD_NO_PAD;
+        let (name, value) = match (key.strip_prefix(b"SCHILY.xattr."), key.strip_prefix(b"LIBARCHIVE.xattr.")) {
+            (Some(name), _) => (name, value.to_vec()),
+            (_, Some(name)) => (name, STANDARD_NO_PAD.decode(value.split(|&byte| byte == b'=').next()?).ok()?),
+            _ => return Some(()),
+        };
+        // GNU tar escapes `%` and `=` in a name this way, and libarchive more.
+        let name: Vec<u8> = percent_encoding::percent_decode(name).collect();
+        if !name.is_empty() && !name.contains(&0) {
+            self.xattrs.insert(name, value);
+        }
+        Some(())
+    }
+
+    /// Drops what makes no sense for every member that follows a global header.
+    pub fn keep_global(&mut self) {
+        (self.xattrs, self.sparse, self.label, self.continued) = Default::default();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_may_hold_newlines_and_equals_signs() {
+        let mut pax = Pax::default();
+        pax.read(b"14 path=a\nb=c\n12 uid=1000\n").unwrap();
+        assert_eq!((pax.path.as_deref(), pax.uid), (Some(&b"a\nb=c"[..]), Some(1000)));
+    }
+
+    #[test]
+    fn a_negative_time_counts_its_fraction_backwards() {
+        assert_eq!(time(b"-0.25"), Some(Time { secs: -1, nanos: 750_000_000 }));
+        assert_eq!(time(b"1.1234567899"), Some(Time { secs: 1, nanos: 123_456_789 }));
+    }
+
+    #[test]
+    fn malformed_records_are_refused() {
+        for records in [
+            &b"0 a=b\n"[..],
+            b"7 a=b\n",
+            b"5 a=b\n",
+            b"6 abc\n",
+            b"x a=b\n",
+            b"11 size=-1\n",
+            b"12 path=a\0b\n",
+            b"6 a=b\n\0x",
+        ] {
+            assert!(Pax::default().read(records).is_err(), "{}", Shown(records));
+        }
+    }
+}

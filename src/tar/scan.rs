@@ -1,0 +1,478 @@
+//! One pass over a tar stream: every header checked, every size held against the stream's length.
+
+use super::header::{self, Header};
+use super::pax::Pax;
+use super::{Flaw, not_tar, sparse};
+use crate::host;
+use crate::limits::{self, Quotas};
+use crate::member::{Kind, Member, Meta, Time};
+use crate::observation::{Code, Observation, Observations};
+use crate::source::Stream;
+use crate::tar_block::{self, RECORD, SIZE};
+use std::io;
+
+const BLOCK: u64 = SIZE as u64;
+
+#[derive(Clone, Copy)]
+pub struct ScanOptions {
+    pub ignore_zeros: bool,
+    /// Look for the next sound header after a bad one.
+    pub salvage: bool,
+    /// A digest shows the stream to be whole, so it needs no end marker, nor padding after its last member.
+    pub vouched_for: bool,
+    pub quotas: Quotas,
+}
+
+/// How much has been read, as the quotas count it.
+#[derive(Default)]
+struct Totals {
+    members: u64,
+    size: u64,
+}
+
+/// Why the scanner did not get a member.
+enum Stop {
+    Flaw(Flaw),
+    Io(io::Error),
+}
+
+impl From<Flaw> for Stop {
+    fn from(flaw: Flaw) -> Self {
+        Stop::Flaw(flaw)
+    }
+}
+
+impl From<Observation> for Stop {
+    fn from(seen: Observation) -> Self {
+        Stop::Flaw(Flaw(seen.code, seen.cause))
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Stop::Io(error)
+    }
+}
+
+fn stop<T>(code: Code, cause: impl Into<String>) -> Result<T, Stop> {
+    Err(Flaw::new(code, cause).into())
+}
+
+/// What headers before a member's own said about it.
+#[derive(Default)]
+struct Pending {
+    /// Where the first of them starts.
+    offset: Option<u64>,
+    pax: Option<Pax>,
+    /// Their bytes in all, which the limit is on.
+    len: u64,
+    name: Option<Vec<u8>>,
+    link: Option<Vec<u8>>,
+}
+
+/// An end marker, and what has come since.
+struct End {
+    offset: u64,
+    /// The first bytes after it that are not zeros.
+    junk: Option<u64>,
+    /// The first of those that are not a stale copy either.
+    fresh_junk: Option<u64>,
+}
+
+/// Hands each member of `stream` to `take`, which returns whether to go on. All else that is seen goes to `seen`.
+pub fn scan(
+    stream: &mut dyn Stream,
+    options: ScanOptions,
+    seen: &mut Observations,
+    mut take: impl FnMut(&mut Member, &mut Observations) -> bool,
+) -> io::Result<()> {
+    let mut scanner = Scanner {
+        stream,
+        options,
+        seen,
+        take: &mut take,
+        header: Header([0; SIZE]),
+        member: Member::default(),
+        global: Pax::default(),
+        pending: Pending::default(),
+        totals: Totals::default(),
+        headers: 0,
+        end: None,
+        lost: false,
+        previous: Vec::new(),
+    };
+    scanner.run()
+}
+
+struct Scanner<'a> {
+    stream: &'a mut dyn Stream,
+    options: ScanOptions,
+    seen: &'a mut Observations,
+    take: &'a mut dyn FnMut(&mut Member, &mut Observations) -> bool,
+    header: Header,
+    /// The member being read. Its name is empty until it is known.
+    member: Member,
+    global: Pax,
+    pending: Pending,
+    totals: Totals,
+    /// Sound headers so far, of any type.
+    headers: u64,
+    end: Option<End>,
+    /// Whether we are past a flaw, looking for the next header.
+    lost: bool,
+    /// The name of the last whole member.
+    previous: Vec<u8>,
+}
+
+impl Scanner<'_> {
+    fn run(&mut self) -> io::Result<()> {
+        let mut first_flaw = None;
+        loop {
+            let offset = self.stream.position();
+            let Flaw(code, mut cause) = match self.step(offset) {
+                Ok(true) => continue,
+                Ok(false) => break,
+                Err(Stop::Io(error)) => return Err(error),
+                Err(Stop::Flaw(flaw)) => flaw,
+            };
+            if self.member.path.is_empty() && !self.previous.is_empty() {
+                cause += &format!(
+                    " (the last sound member is {})",
+                    crate::path::Shown(&self.previous[..self.previous.len().min(limits::NAME)])
+                );
+            }
+            let seen = Observation::new(code, cause).at(offset);
+            let seen = if self.member.path.is_empty() { seen } else { seen.of(&self.member.path) };
+            // What starts with no header is not a tar, unless salvage finds one further in.
+            if code == Code::NotTar {
+                first_flaw = Some(seen)
+            } else {
+                self.seen.push(seen)
+            }
+            if !self.options.salvage || matches!(code, Code::QuotaPassed | Code::Truncated | Code::NoEndMarker) {
+                break;
+            }
+            if code == Code::MembersAfterEnd {
+                // The compression checksum over what we serve comes at the end.
+                self.stream.skip(self.options.quotas.size)?;
+                break;
+            }
+            (self.lost, self.end, self.pending) = (true, None, Pending::default());
+        }
+        if let Some(seen) = first_flaw {
+            self.seen.push(if self.headers == 0 {
+                seen
+            } else {
+                Observation::new(Code::BadHeader, "the first header is damaged").at(0)
+            });
+        }
+        Ok(())
+    }
+
+    /// Reads one block and what belongs to it. Returns whether to go on.
+    fn step(&mut self, offset: u64) -> Result<bool, Stop> {
+        self.member.path.clear();
+        let count = self.stream.read(&mut self.header.0)?;
+        let block = &self.header.0[..count];
+        let is_header = tar_block::is_header(block);
+        let is_zero = !is_header && host::is_zero(block);
+        let is_empty_layer = count == 0 && self.options.vouched_for;
+        if offset == 0
+            && !is_header
+            && (count < SIZE || !is_zero)
+            && !is_empty_layer
+            && let Some(what) = not_tar::describe(block)
+        {
+            return stop(Code::NotTar, what);
+        }
+        if self.lost && !is_header {
+            return self.count_size(BLOCK).map(|()| count == SIZE);
+        }
+        self.lost = false;
+        if self.end.is_some() && !self.after_end(offset, count, is_header, is_zero)? {
+            return Ok(count == SIZE);
+        }
+        match (count, self.pending.offset) {
+            (SIZE, _) if is_header => self.entry(offset),
+            (SIZE, _) if !is_zero => stop(Code::BadHeader, "the header's checksum does not match"),
+            (SIZE, None) => {
+                self.end = Some(End { offset, junk: None, fresh_junk: None });
+                Ok(true)
+            }
+            (0, None) if self.options.vouched_for => Ok(false),
+            (0, None) => {
+                stop(Code::NoEndMarker, "the archive has no end marker, so it may be cut short between members")
+            }
+            (0 | SIZE, Some(_)) => {
+                stop(Code::Truncated, "the archive is cut short: an extended header has no member after it")
+            }
+            _ => stop(Code::Truncated, "the archive is cut short within a header"),
+        }
+    }
+
+    /// Looks at a block after an end marker. Returns whether to read it as a member.
+    fn after_end(&mut self, offset: u64, count: usize, is_header: bool, is_zero: bool) -> Result<bool, Stop> {
+        let Some(end) = &mut self.end else { return Ok(true) };
+        // Old writers fill out the last record with what their buffer held before.
+        let in_last_record = offset < (end.offset + 2 * BLOCK).next_multiple_of(RECORD);
+        if !is_zero {
+            let stale = in_last_record && count == SIZE && self.stream.repeats_last_record(&self.header.0)?;
+            if is_header && !stale {
+                let (marker, junk) = (end.offset, end.fresh_junk);
+                self.end = None;
+                if !self.options.ignore_zeros {
+                    self.header.name_into(&mut self.member.path);
+                    return stop(
+                        Code::MembersAfterEnd,
+                        format!(
+                            "members follow the end marker at byte {marker}: archives were joined, or a header was zeroed"
+                        ),
+                    );
+                }
+                if let Some(junk) = junk {
+                    self.seen.push(
+                        Observation::new(Code::BadHeader, "bytes that are no header lie between members").at(junk),
+                    );
+                }
+                return Ok(true);
+            }
+            end.junk.get_or_insert(offset);
+            end.fresh_junk = end.fresh_junk.or((!stale).then_some(offset));
+        }
+        match end.junk {
+            Some(_) if count < SIZE && self.headers == 0 => {
+                return stop(Code::NotTar, "data that starts with zeros, such as a disk image");
+            }
+            Some(junk) if count < SIZE => {
+                self.seen.push(Observation::new(Code::TrailingBytes, "other bytes follow the end marker").at(junk))
+            }
+            _ if !in_last_record => self.count_size(count as u64)?,
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn count_size(&mut self, size: u64) -> Result<(), Stop> {
+        self.totals.size = self.totals.size.saturating_add(size);
+        if self.totals.size > self.options.quotas.size {
+            return Err(self.options.quotas.size_passed().into());
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, code: Code, cause: &str, offset: u64) {
+        self.seen.push(Observation::new(code, cause).at(offset));
+    }
+
+    /// Reads what the sound header at `offset` starts.
+    fn entry(&mut self, offset: u64) -> Result<bool, Stop> {
+        self.headers += 1;
+        // No member needs more than a few headers, so an endless run of them passes the quota too.
+        if self.headers / 8 > self.options.quotas.members {
+            return Err(self.options.quotas.members_passed().into());
+        }
+        let flag = self.header.type_flag();
+        match flag {
+            b'x' | b'X' | b'L' | b'K' => {
+                self.pending.offset.get_or_insert(offset);
+                let bytes = self.extension()?;
+                match flag {
+                    b'L' => self.pending.name = Some(header::text(&bytes).to_vec()),
+                    b'K' => self.pending.link = Some(header::text(&bytes).to_vec()),
+                    _ => self.pending.pax.get_or_insert_with(|| self.global.clone()).read(&bytes)?,
+                }
+            }
+            b'g' => self.global_header(offset)?,
+            // Labels, old GNU renames, Solaris ACLs and attributes, and star's bare inodes.
+            b'V' | b'N' | b'A' | b'E' | b'I' => {
+                let (code, cause) = if flag == b'V' {
+                    (Code::VolumeLabel, "a volume label")
+                } else {
+                    (Code::VendorHeader, "a vendor's own header")
+                };
+                self.note(code, cause, offset);
+                let pending = if flag == b'A' { None } else { std::mem::take(&mut self.pending).pax };
+                let size = pending.and_then(|pax| pax.size).map_or_else(|| self.header.size(), Ok)?;
+                self.count_size(size)?;
+                self.skip_data(size)?;
+            }
+            _ => return self.read_member(offset),
+        }
+        Ok(true)
+    }
+
+    fn global_header(&mut self, offset: u64) -> Result<(), Stop> {
+        let before = self.pending.len;
+        let bytes = self.extension()?;
+        self.pending.len = before;
+        self.count_size(bytes.len() as u64)?;
+        self.global.read(&bytes)?;
+        if self.global.label {
+            self.note(Code::VolumeLabel, "a volume label", offset);
+        }
+        if self.global.continued {
+            self.note(Code::ContinuedVolume, "the archive is a later volume of a set", offset);
+        }
+        self.global.keep_global();
+        // These are copied for each member that follows.
+        if [&self.global.path, &self.global.link].into_iter().flatten().any(|name| name.len() > limits::PATH) {
+            self.global = Pax::default();
+            return stop(
+                Code::LimitPassed,
+                format!("a global header holds a name of more than {} bytes", limits::PATH),
+            );
+        }
+        Ok(())
+    }
+
+    /// The data of a header that extends another.
+    fn extension(&mut self) -> Result<Vec<u8>, Stop> {
+        let size = self.header.size()?;
+        self.pending.len = self.pending.len.saturating_add(size);
+        if self.pending.len > limits::PAX {
+            return stop(
+                Code::LimitPassed,
+                format!("a member's extended headers hold more than {} bytes", limits::PAX),
+            );
+        }
+        let mut bytes = vec![0; size.next_multiple_of(BLOCK) as usize];
+        self.read_exact(&mut bytes)?;
+        bytes.truncate(size as usize);
+        Ok(bytes)
+    }
+
+    fn read_exact(&mut self, bytes: &mut [u8]) -> Result<(), Stop> {
+        if self.stream.read(bytes)? < bytes.len() {
+            stop(Code::Truncated, "the archive is cut short within a header")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn skip_data(&mut self, size: u64) -> Result<(), Stop> {
+        let padded = size.next_multiple_of(BLOCK);
+        match padded - self.stream.skip(padded)? {
+            0 => Ok(()),
+            missing if self.options.vouched_for && missing <= padded - size => Ok(()),
+            missing => stop(
+                Code::Truncated,
+                format!(
+                    "the archive is cut short: it ends at byte {}, {missing} bytes before this member does",
+                    self.stream.position()
+                ),
+            ),
+        }
+    }
+
+    fn read_member(&mut self, offset: u64) -> Result<bool, Stop> {
+        let pending = std::mem::take(&mut self.pending);
+        let mut pax = pending.pax.unwrap_or_else(|| self.global.clone());
+        let (header, member) = (&self.header, &mut self.member);
+        match pax.sparse.name.take().or(pax.path.take()).or(pending.name) {
+            Some(path) => member.path = path,
+            None => header.name_into(&mut member.path),
+        }
+        let flag = header.type_flag();
+        let kind = match flag {
+            b'2' => Kind::Symlink,
+            b'3' => Kind::Char,
+            b'4' => Kind::Block,
+            b'5' | b'D' => Kind::Dir,
+            b'6' => Kind::Fifo,
+            b'0' | b'\0' | b'7' if member.path.ends_with(b"/") => Kind::Dir,
+            _ => Kind::File,
+        };
+        member.hard_link = flag == b'1';
+        member.link.clear();
+        if member.hard_link || kind == Kind::Symlink {
+            member.link.extend_from_slice(pax.link.as_deref().or(pending.link.as_deref()).unwrap_or(header.link()));
+        }
+        // Links, directories and devices may give a size, but have no data.
+        let has_data = flag == b'D' || (kind == Kind::File && !member.hard_link);
+        let mut stored = if has_data { pax.size.map_or_else(|| header.size(), Ok)? } else { 0 };
+        let device = if matches!(kind, Kind::Char | Kind::Block) { header.device()? } else { (0, 0) };
+        member.meta = Meta {
+            kind,
+            mode: header.mode()?,
+            uid: pax.uid.map_or_else(|| header.uid(), Ok)?,
+            gid: pax.gid.map_or_else(|| header.gid(), Ok)?,
+            mtime: pax.mtime.map_or_else(|| header.mtime().map(|secs| Time { secs, nanos: 0 }), Ok)?,
+            size: if kind == Kind::File { stored } else { 0 },
+            device: (pax.device.0.unwrap_or(device.0), pax.device.1.unwrap_or(device.1)),
+        };
+        member.offset = pending.offset.unwrap_or(offset);
+        member.xattrs.clear();
+        member.xattrs.extend(std::mem::take(&mut pax.xattrs));
+        member.extents = None;
+        if has_data
+            && kind == Kind::File
+            && (flag == b'S' || pax.sparse.size.is_some() || pax.sparse.major.is_some() || !pax.sparse.map.is_empty())
+        {
+            stored = self.read_sparse_map(pax, stored)?;
+        }
+        self.member.data = self.stream.position();
+
+        self.totals.members += 1;
+        if self.totals.members > self.options.quotas.members {
+            return Err(self.options.quotas.members_passed().into());
+        }
+        self.count_size(self.member.meta.size.max(stored))?;
+        let oddity = match flag {
+            b'0'..=b'7' | b'\0' | b'S' => None,
+            b'D' => Some((Code::DumpDirectory, "a directory of an incremental dump")),
+            b'M' => Some((Code::ContinuedVolume, "the member starts in an earlier volume")),
+            _ => Some((Code::VendorHeader, "a member of unknown type, taken as a file")),
+        };
+        if let Some((code, cause)) = oddity {
+            self.seen.push(Observation::new(code, cause).of(&self.member.path).at(offset));
+        }
+        // The member is taken first, so that salvage has what there is of one that is cut short.
+        if flag != b'M' && !(self.take)(&mut self.member, self.seen) {
+            return Ok(false);
+        }
+        self.skip_data(stored)?;
+        std::mem::swap(&mut self.previous, &mut self.member.path);
+        Ok(true)
+    }
+
+    /// Gives the member its extents and its real size. Returns how much of the `stored` bytes is left to pass over.
+    fn read_sparse_map(&mut self, pax: Pax, mut stored: u64) -> Result<u64, Stop> {
+        let mut block = [0; SIZE];
+        let (map, size) = match (self.header.type_flag(), pax.sparse.major, pax.sparse.size) {
+            (b'S', ..) if self.header.is_ustar() => {
+                return stop(Code::BadSparseMap, "the member is in star's own sparse format, which is not supported");
+            }
+            (b'S', ..) => {
+                let (mut map, (fields, mut more)) = (Vec::new(), self.header.sparse_map());
+                sparse::read_old(fields, &mut map)?;
+                while more {
+                    self.read_exact(&mut block)?;
+                    sparse::read_old(&block[..504], &mut map)?;
+                    more = block[504] != 0;
+                    // A block that continues the map and adds nothing to it could do so for ever.
+                    if more && block[12] == 0 {
+                        return stop(Code::BadSparseMap, "the sparse map has an empty block");
+                    }
+                }
+                (map, self.header.sparse_size()?)
+            }
+            (_, None | Some(0), Some(size)) => (pax.sparse.map, size),
+            (_, Some(1), Some(size)) => {
+                let mut lines = sparse::Lines::default();
+                loop {
+                    stored = stored
+                        .checked_sub(BLOCK)
+                        .ok_or_else(|| Flaw::new(Code::BadSparseMap, "the sparse map is longer than the member"))?;
+                    self.read_exact(&mut block)?;
+                    if lines.read(&block)? {
+                        break (lines.map, size);
+                    }
+                }
+            }
+            _ => return stop(Code::BadSparseMap, "the sparse member has no size, or is in a format that is not known"),
+        };
+        self.member.extents = Some(sparse::extents(&map, size, stored)?);
+        self.member.meta.size = size;
+        Ok(stored)
+    }
+}

@@ -1,0 +1,269 @@
+//! The immutable member graph: a flat table of nodes, with names in one arena.
+
+mod build;
+mod layers;
+mod walk;
+
+pub use build::Builder;
+pub use walk::Walk;
+
+use crate::member::{Extent, Kind, Meta, Time, Xattrs};
+use crate::path;
+use crate::table::{Column, Table};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// A node's place in the table. Nodes are numbered in the order in which the archive first names them.
+pub type Id = u32;
+/// The top directory.
+pub const TOP: Id = 0;
+
+/// One name in the tree. Hard links are nodes with the same attributes and the same `inode`.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Node {
+    /// Where the member's data starts in its source.
+    pub data: u64,
+    /// A file's length, a link target's, or a directory's count of entries.
+    size: u64,
+    mtime: i64,
+    nanos: u32,
+    uid: u32,
+    gid: u32,
+    pub parent: Id,
+    name: u32,
+    /// The first node that names the same file.
+    pub inode: Id,
+    pub nlink: u32,
+    /// Its row among the extras, counting from 1. Most nodes have none.
+    extra: u32,
+    /// Where a directory's entries start, or a link's target; or a device's number, as Linux packs it.
+    aux: u32,
+    /// How far before `data` the member's first header starts.
+    header_len: u32,
+    mode: u16,
+    name_len: u16,
+    kind: u8,
+    flags: u8,
+    /// The layer that it came from, and the one that holds its data. A hard link can part them.
+    pub layer: u8,
+    pub source: u8,
+}
+
+impl Node {
+    const IMPLIED: u8 = 1;
+    /// Deleted or replaced by an upper layer.
+    const GONE: u8 = 2;
+    const LINKED: u8 = 4;
+    const SPARSE: u8 = 8;
+
+    fn has(&self, flag: u8) -> bool {
+        self.flags & flag != 0
+    }
+
+    pub fn kind(&self) -> Kind {
+        Kind::ALL[usize::from(self.kind)]
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.has(Node::GONE)
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.kind() == Kind::Dir
+    }
+
+    /// Whether it is a directory that no member names.
+    pub fn is_implied(&self) -> bool {
+        self.has(Node::IMPLIED)
+    }
+
+    /// Whether it is a file that has holes or, in a directory, may have.
+    pub fn is_sparse(&self) -> bool {
+        self.has(Node::SPARSE)
+    }
+
+    /// A file's length; 0 for other kinds.
+    pub fn size(&self) -> u64 {
+        if self.kind() == Kind::File { self.size } else { 0 }
+    }
+
+    /// Where the member's first header starts in its source.
+    pub fn offset(&self) -> u64 {
+        self.data - u64::from(self.header_len)
+    }
+
+    pub fn meta(&self) -> Meta {
+        let kind = self.kind();
+        let device =
+            if matches!(kind, Kind::Char | Kind::Block) { (self.aux >> 20, self.aux & 0xf_ffff) } else { (0, 0) };
+        Meta {
+            kind,
+            mode: self.mode.into(),
+            uid: self.uid,
+            gid: self.gid,
+            mtime: Time { secs: self.mtime, nanos: self.nanos },
+            size: self.size(),
+            device,
+        }
+    }
+}
+
+/// Where the parts that few members have are kept.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Extra {
+    xattrs: u64,
+    extents: u64,
+    xattrs_len: u32,
+    extents_len: u32,
+}
+
+/// Totals over the tree.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    /// Names below the top.
+    pub members: u64,
+    /// The length of all files, each counted once.
+    pub size: u64,
+    /// The same in blocks of 512 bytes, without holes.
+    pub blocks: u64,
+    pub has_xattrs: bool,
+    pub has_holes: bool,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    nodes: Table<Node>,
+    /// Names and link targets.
+    text: Table<u8>,
+    /// Each directory's entries, by name.
+    sorted: Table<Id>,
+    /// The same, in the order of the archive.
+    listed: Table<Id>,
+    extras: Table<Extra>,
+    extents: Table<Extent>,
+    xattrs: Table<u8>,
+    /// Symlinks whose target is absolute, empty, or climbs out when folded as text.
+    far_links: Table<Id>,
+    pub summary: Summary,
+}
+
+impl Tree {
+    /// Every table, for the index cache.
+    pub fn columns(&mut self) -> [&mut dyn Column; 8] {
+        [
+            &mut self.nodes,
+            &mut self.text,
+            &mut self.sorted,
+            &mut self.listed,
+            &mut self.extras,
+            &mut self.extents,
+            &mut self.xattrs,
+            &mut self.far_links,
+        ]
+    }
+
+    /// One more than the highest id.
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    #[inline]
+    pub fn node(&self, id: Id) -> &Node {
+        self.nodes.get(id as usize)
+    }
+
+    /// Every member below the top, in archive order. A directory comes before what it holds.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = Id> + '_ {
+        (1..self.len() as Id).filter(|&id| !self.node(id).is_gone())
+    }
+
+    pub fn name(&self, id: Id) -> &[u8] {
+        let node = self.node(id);
+        self.text.slice(node.name as usize, node.name_len.into())
+    }
+
+    /// A symlink's stored target; empty for other kinds.
+    pub fn target(&self, id: Id) -> &[u8] {
+        let node = self.node(id);
+        if node.kind() == Kind::Symlink { self.text.slice(node.aux as usize, node.size as usize) } else { b"" }
+    }
+
+    /// `id` and the directories that hold it, from there up to but without the top.
+    pub fn ancestry(&self, id: Id) -> impl Iterator<Item = Id> + '_ {
+        std::iter::successors(Some(id), |&id| Some(self.node(id).parent)).take_while(|&id| id != TOP)
+    }
+
+    pub fn path(&self, id: Id) -> Vec<u8> {
+        let mut names: Vec<_> = self.ancestry(id).map(|id| self.name(id)).collect();
+        names.reverse();
+        names.join(&b'/')
+    }
+
+    fn entries(&self, dir: Id) -> Range<usize> {
+        let node = self.node(dir);
+        if node.is_dir() { node.aux as usize..node.aux as usize + node.size as usize } else { 0..0 }
+    }
+
+    /// The entries of `dir`, by name.
+    pub fn sorted(&self, dir: Id) -> impl DoubleEndedIterator<Item = Id> + '_ {
+        self.entries(dir).map(|row| *self.sorted.get(row))
+    }
+
+    /// The entries of `dir` in the order of the archive, from the `first` on.
+    pub fn listed(&self, dir: Id, first: usize) -> impl ExactSizeIterator<Item = Id> + '_ {
+        let rows = self.entries(dir);
+        (rows.start.saturating_add(first)..rows.end).map(|row| *self.listed.get(row))
+    }
+
+    pub fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
+        let rows = self.entries(dir);
+        let row = self.sorted.partition_point(rows.clone(), |&id| self.name(id) < name);
+        rows.contains(&row).then(|| *self.sorted.get(row)).filter(|&id| self.name(id) == name)
+    }
+
+    /// The member at `path`, following no link.
+    pub fn lookup(&self, path: &[u8]) -> Option<Id> {
+        path::components(path).try_fold(TOP, |dir, name| self.child(dir, name))
+    }
+
+    fn extra(&self, id: Id) -> Extra {
+        self.node(id).extra.checked_sub(1).map_or_else(Extra::default, |row| *self.extras.get(row as usize))
+    }
+
+    pub fn xattrs(&self, id: Id) -> Xattrs {
+        let extra = self.extra(id);
+        postcard::from_bytes(&self.xattrs.copy(extra.xattrs as usize, extra.xattrs_len as usize)).unwrap_or_default()
+    }
+
+    /// The runs of data in an archived file that end after `offset`.
+    pub fn extents(&self, id: Id, offset: u64) -> impl Iterator<Item = Extent> + '_ {
+        let (node, extra) = (self.node(id), self.extra(id));
+        let end = extra.extents as usize + extra.extents_len as usize;
+        let first =
+            self.extents.partition_point(extra.extents as usize..end, |extent| extent.start + extent.len <= offset);
+        let whole =
+            (!node.is_sparse() && offset < node.size()).then_some(Extent { start: 0, len: node.size, stored: 0 });
+        whole.into_iter().chain((first..end).map(|row| *self.extents.get(row)))
+    }
+
+    /// The bytes of an archived file that are not holes.
+    pub fn stored_len(&self, id: Id) -> u64 {
+        let (node, extra) = (self.node(id), self.extra(id));
+        match extra.extents_len {
+            0 if node.is_sparse() => 0,
+            0 => node.size(),
+            count => {
+                let last = self.extents.get(extra.extents as usize + count as usize - 1);
+                last.stored + last.len
+            }
+        }
+    }
+
+    /// The symlinks that their text alone shows to be in doubt.
+    pub fn far_links(&self) -> impl Iterator<Item = Id> + '_ {
+        (0..self.far_links.len()).map(|row| *self.far_links.get(row))
+    }
+}
