@@ -74,6 +74,10 @@ impl Remark {
         Remark { is_exception: true, ..Remark::note(path, code, message) }
     }
 
+    pub(crate) fn rebased(path: &[u8], stored: &[u8], text: &[u8]) -> Self {
+        Remark::note(path, "rebased", format!("the link to {} now says {}", Shown(stored), Shown(text)))
+    }
+
     /// For a member that is left out because the host would not give it.
     pub(crate) fn unreadable(path: &[u8], error: &io::Error) -> Self {
         match error.kind() {

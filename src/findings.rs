@@ -97,6 +97,8 @@ fn unportable_name(name: &[u8]) -> Option<&'static str> {
         Some("the name has a backslash")
     } else if text.contains(char::is_control) {
         Some("the name has a control character")
+    } else if from_top.is_empty() && !matches!(text.trim_end_matches('/'), "" | ".") {
+        Some("the name is an odd spelling of the top")
     } else if from_top.chars().nth(1) == Some(':') {
         Some("the name starts like a Windows drive")
     } else {

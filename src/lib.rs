@@ -43,7 +43,7 @@ mod mounts;
 #[doc(hidden)]
 pub mod cli;
 
-pub use diff::{Aspect, Change, DiffOptions, FilePatch, Side, diff, patch};
+pub use diff::{Aspect, Change, DiffOptions, FilePatch, Side, diff, patches};
 pub use error::{Error, Remark, Result};
 pub use findings::Severity;
 pub use limits::Quotas;

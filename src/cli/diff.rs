@@ -73,9 +73,21 @@ impl Diff {
             Palette(self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && terminal && !unwanted));
         print(|out| match (self.json, self.patch, self.stat) {
             (true, ..) => json::print_array(out, changes.iter().map(object)),
-            (_, true, _) => changes
-                .iter()
-                .try_for_each(|change| Ok(write_patch(out, &crate::patch(&a, &b, change)?.text, palette, terminal)?)),
+            (_, true, _) => {
+                let mut omitted = 0;
+                for patch in crate::patches(&a, &b, &changes) {
+                    let patch = patch?;
+                    omitted += u64::from(patch.is_omitted);
+                    write_patch(out, &patch.text, palette, terminal)?;
+                }
+                if omitted > 0 {
+                    report::say(format_args!(
+                        "the patch has only a # line for {}: binary, or beyond what git applies",
+                        report::count(omitted, "file")
+                    ));
+                }
+                Ok(())
+            }
             (.., true) => write_stat(out, (&a, &b), &changes, palette),
             _ => Ok(changes.iter().try_for_each(|change| write_line(out, change, palette))?),
         })?;
@@ -159,8 +171,8 @@ fn write_stat(
     palette: Palette,
 ) -> anyhow::Result<()> {
     let (green, red, mut totals) = (palette.of(AnsiColor::Green), palette.of(AnsiColor::Red), (0, 0));
-    for change in changes {
-        let patch = crate::patch(a, b, change)?;
+    for (change, patch) in changes.iter().zip(crate::patches(a, b, changes)) {
+        let patch = patch?;
         totals = (totals.0 + patch.insertions as u64, totals.1 + patch.deletions as u64);
         let (plus, minus) = (format!("+{}", patch.insertions), format!("-{}", patch.deletions));
         writeln!(

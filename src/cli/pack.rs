@@ -4,6 +4,7 @@ use super::json::Object;
 use super::open::{self, Exclude, Open};
 use super::values::{self, Outside, Preserved};
 use super::{Outcome, print, progress, report};
+use crate::host::Identity;
 use crate::path::{self, shown};
 use crate::{Compression, Output, PackOptions, PackReport};
 use anyhow::{Context, bail};
@@ -107,14 +108,18 @@ impl Pack {
             threads: self.threads.map(|threads| threads.get().min(256)),
         };
         let snapshot = open::snapshot(&self.source, &open_options)?;
-        let to_stdout = self.output == Path::new("-") || self.output == Path::new("/dev/stdout");
+        let named = rustix::fs::stat(&self.output).ok().map(|stat| Identity::from(&stat).file());
+        let to_stdout = self.output == Path::new("-")
+            || named.is_some_and(|named| Identity::of(std::io::stdout()).is_ok_and(|own| own.file() == named));
         // A stream has nothing to clear up, and a write to one may block for ever.
         if !to_stdout && self.output.metadata().map_or(true, |existing| existing.is_file()) {
             progress::cancel_on_signal()?;
         }
         let done = progress::show(|| {
             crate::pack(&snapshot, if to_stdout { Output::Stdout } else { Output::File(&self.output) }, &options)
-        })?;
+        });
+        // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
+        let done = if to_stdout { done? } else { done.map_err(|error| anyhow::anyhow!("{error}"))? };
         let mut summary = Vec::new();
         if self.json {
             self.object(&done).print(&mut summary)?;

@@ -1,10 +1,10 @@
 //! Comparing files of equal length by their bytes, reading each compressed side in its own order.
 
 use crate::error::{About, Result};
-use crate::parallel;
 use crate::snapshot::{Content, Opener, Snapshot};
 use crate::source::fit;
 use crate::tree::Id;
+use crate::{parallel, path};
 use hashbrown::HashSet;
 use sha2::{Digest, Sha256};
 use std::ops::Range;
@@ -82,7 +82,8 @@ impl<'a> Reader<'a> {
     }
 
     fn about<T>(&self, id: Id, result: std::io::Result<T>) -> Result<T> {
-        result.or_else(|error| Err(error).about(&self.snapshot.tree.path(id)))
+        let source = self.snapshot.locations.first().map_or(&b""[..], |source| path::bytes(source));
+        result.or_else(|error| Err(error).about(&path::join(source, &self.snapshot.tree.path(id))))
     }
 
     fn open(&mut self, id: Id) -> Result<(Content<'a>, Vec<Range<u64>>)> {

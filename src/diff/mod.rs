@@ -3,7 +3,7 @@
 mod content;
 mod patch;
 
-pub use patch::{FilePatch, patch};
+pub use patch::{FilePatch, patches};
 
 use crate::error::{Error, Result};
 use crate::member::{Kind, Meta};
@@ -149,7 +149,7 @@ fn compare(
         (Aspect::Content, bytes_differ || one.size != other.size || one.device != other.device),
         (
             Aspect::Link,
-            targets.0 != targets.1 && a.verdict(old).portable(targets.0) != b.verdict(new).portable(targets.1),
+            targets.0 != targets.1 && !a.spellings(old).any(|one| b.spellings(new).any(|other| one == other)),
         ),
         (Aspect::Mode, is_stored && one.kind != Kind::Symlink && one.mode != other.mode),
         (Aspect::Owner, is_stored && options.owners && (one.uid, one.gid) != (other.uid, other.gid)),

@@ -2,9 +2,9 @@
 
 use super::{Aspect, Change, Side};
 use crate::error::{About, Result};
-use crate::limits;
 use crate::member::Kind;
 use crate::snapshot::Snapshot;
+use crate::{limits, path};
 use similar::{ChangeTag, TextDiff};
 use std::io::Write;
 use std::time::Duration;
@@ -22,6 +22,8 @@ pub struct FilePatch {
     pub insertions: usize,
     /// Lines removed.
     pub deletions: usize,
+    /// Whether applying the patch leaves this path's contents as they are in A, although they differ.
+    pub is_omitted: bool,
 }
 
 /// What git tracks of a member.
@@ -31,12 +33,20 @@ struct Blob {
     text: Option<Vec<u8>>,
 }
 
-fn blob(snapshot: &Snapshot, side: Option<&Side>, path: &[u8], wants_text: bool) -> Result<Option<Blob>> {
+fn blob(
+    snapshot: &Snapshot,
+    side: Option<&Side>,
+    path: &[u8],
+    wants_text: bool,
+    in_the_way: bool,
+) -> Result<Option<Blob>> {
     let Some(side) = side else { return Ok(None) };
     let read = || {
         let content = snapshot.opener().open(side.id)?;
         let mut bytes = vec![0; content.meta.size.min(limits::PATCH_FILE) as usize];
-        content.read_exact_at(&mut bytes, 0).map(|()| Some(bytes).filter(|bytes| memchr::memchr(0, bytes).is_none()))
+        content
+            .read_exact_at(&mut bytes, 0)
+            .map(|()| Some(bytes).filter(|bytes| in_the_way || memchr::memchr(0, bytes).is_none()))
     };
     let mode = if side.meta.mode & 0o100 != 0 { "100755" } else { "100644" };
     Ok(match side.meta.kind {
@@ -61,14 +71,47 @@ fn quoted(prefix: &str, path: &[u8]) -> String {
     if text.contains([' ', '\\']) { format!("\"{prefix}{text}\"") } else { format!("{prefix}{text}") }
 }
 
-/// The patch for one of the changes that [`diff`](super::diff) found between `a` and `b`.
-pub fn patch(a: &Snapshot, b: &Snapshot, change: &Change) -> Result<FilePatch> {
+/// Git refuses a whole patch that names one of these.
+fn is_gits_own(path: &[u8]) -> bool {
+    path::components(path).any(|name| name.eq_ignore_ascii_case(b".git"))
+}
+
+/// Whether no patch can remove what A has at this path.
+fn stays(a: &Snapshot, change: &Change) -> bool {
+    let is_empty_dir = |old: &Side| old.meta.kind == Kind::Dir && a.tree.sorted(old.id).next().is_none();
+    let stays = |old: &Side| {
+        old.meta.kind.is_special() || old.meta.size > limits::PATCH_FILE || (is_empty_dir(old) && change.new.is_none())
+    };
+    change.old.as_ref().is_some_and(|old| stays(old) || is_gits_own(&change.path))
+}
+
+/// The patch for each of the `changes` that [`diff`](super::diff) found between `a` and `b`.
+pub fn patches<'a>(
+    a: &'a Snapshot,
+    b: &'a Snapshot,
+    changes: &'a [Change],
+) -> impl Iterator<Item = Result<FilePatch>> + 'a {
+    // A change of type and what is below it: the old must all go before the new can come.
+    let (mut group_end, mut is_blocked) = (0, false);
+    changes.iter().enumerate().map(move |(number, change)| {
+        if number >= group_end && change.aspects[0] == Aspect::Type {
+            let group =
+                changes[number..].iter().take_while(|other| path::strip_prefix(&other.path, &change.path).is_some());
+            (group_end, is_blocked) = (number + group.clone().count(), group.into_iter().any(|other| stays(a, other)));
+        }
+        patch(a, b, change, number < group_end, number < group_end && is_blocked)
+    })
+}
+
+fn patch(a: &Snapshot, b: &Snapshot, change: &Change, in_the_way: bool, is_blocked: bool) -> Result<FilePatch> {
     let (path, wants_text) = (&change.path, change.aspects[0] < Aspect::Mode);
-    let (old, new) = (blob(a, change.old.as_ref(), path, wants_text)?, blob(b, change.new.as_ref(), path, wants_text)?);
+    let old = blob(a, change.old.as_ref(), path, wants_text, in_the_way)?;
+    let new = blob(b, change.new.as_ref(), path, wants_text, false)?;
     let is_binary = [&old, &new].into_iter().flatten().any(|blob| blob.text.is_none());
-    let mut patch = FilePatch::default();
+    let is_omitted = (old.is_some() || new.is_some()) && (is_binary || is_blocked || is_gits_own(path));
+    let mut patch = FilePatch { is_omitted, ..FilePatch::default() };
     match (&old, &new) {
-        _ if is_binary => Ok(()),
+        _ if is_omitted => Ok(()),
         (Some(_), Some(_)) if change.aspects[0] == Aspect::Type => {
             patch.add(path, old.as_ref(), None).and_then(|()| patch.add(path, None, new.as_ref()))
         }

@@ -20,7 +20,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// One exact state of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
@@ -119,6 +119,24 @@ pub fn data_ranges(file: &File, size: u64) -> io::Result<Vec<Range<u64>>> {
         ranges.push(start..at);
     }
     Ok(ranges)
+}
+
+/// The real path of something that the user named and that may not exist yet. A link there is followed even if it dangles.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let (mut known, mut missing) = (std::path::absolute(path)?, Vec::new());
+    loop {
+        match known.canonicalize() {
+            Ok(real) => return Ok(missing.iter().rev().fold(real, |real, name| real.join(name))),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            Err(error) => {
+                // There is no name if it is `..`, which means nothing after a directory that is missing.
+                let (name, target) =
+                    (known.file_name().ok_or(error)?.to_owned(), known.components().as_path().read_link());
+                known.pop();
+                target.map_or_else(|_| missing.push(name), |target| known.push(target));
+            }
+        }
+    }
 }
 
 /// A path for an open descriptor, for the calls that take no descriptor.

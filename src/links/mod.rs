@@ -101,14 +101,6 @@ impl Verdict {
             Verdict::Rebased(text) | Verdict::Outside(text) => text.into(),
         }
     }
-
-    /// The text that means the same under any root: the rebased one, or else the `stored` one.
-    pub fn portable(self, stored: &[u8]) -> Cow<'_, [u8]> {
-        match self {
-            Verdict::Rebased(text) => text.into(),
-            _ => stored.into(),
-        }
-    }
 }
 
 /// What `pack` and `restore` do with a link that leads outside.

@@ -99,12 +99,16 @@ impl Resolver {
 
     /// A relative text for `link`, whose walk ended at `place`, that holds when folded too.
     fn rebased(&self, graph: &impl Graph, link: Id, place: Place) -> Option<Vec<u8>> {
-        let (end, text, dir) = (place.member()?, graph.target(link), graph.parent(link));
+        let (end, dir) = (place.member()?, graph.parent(link));
         let fits = |text: &Vec<u8>| text.len() <= limits::LINK;
-        let rest = self.below_root(&text).filter(|rest| text.starts_with(b"/") && !path::folds_out(rest, 0));
-        rest.map(|rest| climb(ancestry(graph, dir).len(), rest))
-            .filter(fits)
-            .or_else(|| Some(direct(graph, dir, end)).filter(fits))
+        self.climbed(graph, link).filter(fits).or_else(|| Some(direct(graph, dir, end)).filter(fits))
+    }
+
+    /// The text of `link` with a root at its start replaced by the climb to the top, wherever that leads.
+    pub fn climbed(&self, graph: &impl Graph, link: Id) -> Option<Vec<u8>> {
+        let text = graph.target(link);
+        let rest = self.below_root(&text).filter(|rest| text.starts_with(b"/") && !path::folds_out(rest, 0))?;
+        Some(climb(ancestry(graph, graph.parent(link)).len(), rest))
     }
 
     fn enter<'a>(&mut self, graph: &'a impl Graph, link: Id) -> Frame<'a> {

@@ -27,15 +27,12 @@ pub fn find(dir: &Path) -> Result<Mount> {
 
 /// Unmounts, and then removes the directory if we made it. `lazy` detaches a mount that is in use.
 pub fn unmount(mount: &Mount, lazy: bool) -> Result<()> {
+    // As it is now: its server may have unmounted it this moment, and a directory above it may have been renamed.
+    let Some(mount) = Mount::all()?.into_iter().find(|other| other.is(mount)) else { return Ok(()) };
     let point = mount.point();
+    let unless_gone = |error| if Mount::all()?.iter().any(|other| other.is(&mount)) { Err(error) } else { Ok(()) };
     if !mount.is_on_top()? {
-        // Its server may have unmounted it this moment.
-        let is_gone = !Mount::all()?.iter().any(|other| other.is(mount));
-        return if is_gone {
-            Ok(())
-        } else {
-            Err(Error::Unmet(format!("{}: another mount covers it; unmount that first", shown(point))))
-        };
+        return unless_gone(Error::Unmet(format!("{}: another mount covers it; unmount that first", shown(point))));
     }
     match kernel::unmount(point, lazy) {
         Err(error) if error.kind() == std::io::ErrorKind::ResourceBusy => {
@@ -44,7 +41,7 @@ pub fn unmount(mount: &Mount, lazy: bool) -> Result<()> {
                 shown(point)
             )));
         }
-        unmounted => unmounted.about(path::bytes(point))?,
+        unmounted => unmounted.about(path::bytes(point)).or_else(unless_gone)?,
     }
     if mount.record.made_dir {
         // Its server does the same, and someone may have put it to other use.

@@ -102,10 +102,8 @@ impl Drop for Point {
     fn drop(&mut self) {
         // By the handle, so that a newer mount there is not even looked at. Removing a mount point fails.
         let Some(made) = &self.made else { return };
-        if rustix::fs::fstat(made).is_ok_and(|stat| stat.st_nlink > 0)
-            && std::fs::read_link(host::proc_path(made)).is_ok_and(|now| now == self.path)
-        {
-            let _ = std::fs::remove_dir(&self.path);
+        if rustix::fs::fstat(made).is_ok_and(|stat| stat.st_nlink > 0) {
+            let _ = std::fs::read_link(host::proc_path(made)).and_then(std::fs::remove_dir);
         }
     }
 }

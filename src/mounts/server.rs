@@ -65,7 +65,8 @@ fn mount(settings: &Settings<'_>) -> Result<(Mounted, OwnedFd)> {
 pub fn serve(fs: Fs, settings: &Settings<'_>, ready: impl FnOnce() -> io::Result<()>) -> Result<()> {
     let name = path::bytes(settings.point);
     // Before the mount, so that there is no moment at which a signal would leave it behind.
-    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM]).about(name)?;
+    let hangup = (!crate::host::sys::is_ignored(SIGHUP)).then_some(SIGHUP);
+    let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM].into_iter().chain(hangup)).about(name)?;
     let (mounted, device) = mount(settings).or_else(|error| {
         // The last server at this path may have removed its directory just now.
         let vanished = settings.point.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);

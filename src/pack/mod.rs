@@ -148,6 +148,7 @@ struct Collector<'a, 's> {
     /// The checksum so far of the long file being written.
     sum: crc32fast::Hasher,
     lost: Vec<(Id, Remark)>,
+    can_start_over: bool,
 }
 
 fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, can_start_over: bool) -> Result<PackReport, Setback> {
@@ -163,6 +164,7 @@ fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, can_start_over: bool) -> Result<P
         digest: options.digest.then(Sha256::new),
         sum: Default::default(),
         lost: Vec::new(),
+        can_start_over,
     };
     let mut maker = Maker::new(plan, &buffers);
     parallel::ordered(
@@ -175,8 +177,7 @@ fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, can_start_over: bool) -> Result<P
             while let Some(task) = pending.pop_front() {
                 collector.take(maker.make(task)?)?.into_iter().rev().for_each(|task| pending.push_front(task));
             }
-            // Going on finds all that are lost in one go, but is of no use on a stream.
-            if can_start_over { Ok(()) } else { collector.require_needed() }
+            Ok::<(), Setback>(())
         },
     )?;
     collector.require_needed()?;
@@ -193,6 +194,11 @@ impl<'a> Collector<'a, '_> {
         if let Some(file) = &piece.ends {
             piece.remarks.extend(file.settle(std::mem::take(&mut self.sum).finalize())?);
         }
+        self.lost.extend(piece.lost);
+        // Going on finds all that are lost in one go, but a stream must not get its end marker.
+        if !self.can_start_over {
+            self.require_needed()?;
+        }
         let report = &mut self.report;
         let (tar, output) = (piece.tar.bytes(), piece.compressed.as_ref().unwrap_or(&piece.tar).bytes());
         (report.members, report.size) = (report.members + piece.members, report.size.saturating_add(piece.size));
@@ -202,7 +208,6 @@ impl<'a> Collector<'a, '_> {
         self.digest.iter_mut().for_each(|digest| digest.update(tar));
         self.sink.write(output, piece.read)?;
         report.remarks.extend(piece.remarks);
-        self.lost.extend(piece.lost);
         piece.compressed.into_iter().chain([piece.tar]).for_each(|buffer| self.buffers.give(buffer.into_inner()));
         Ok(piece.rest)
     }

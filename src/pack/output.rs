@@ -50,21 +50,28 @@ impl<'a> Destination<'a> {
         };
         let given = match output {
             Output::Stream(stream) => {
-                return Ok(Destination { name: b"the output".to_vec(), path: None, way: Way::Direct(Box::new(stream)) });
+                return Ok(Destination {
+                    name: b"the output".to_vec(),
+                    path: None,
+                    way: Way::Direct(Box::new(stream)),
+                });
             }
-            Output::File(given) if given != Path::new("/dev/stdout") => given,
-            _ => return direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), b"standard output"),
+            Output::File(given) => given,
+            Output::Stdout => {
+                return direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), b"standard output");
+            }
         };
         let name = path::bytes(given);
         if name.ends_with(b"/") || given.metadata().is_ok_and(|existing| !existing.is_file()) {
             return direct(File::options().write(true).open(given), name);
         }
         // A link that the user names is followed, as a shell would.
-        let real = given.canonicalize().or_else(|_| std::path::absolute(given)).about(name)?;
-        let (parent, file_name) = path::split(path::bytes(&real));
-        let parent = Path::new("/").join(path::host(parent)).canonicalize().about(name)?;
-        let way = Way::Atomic(host::open_dir(&parent).about(name)?, file_name.to_vec());
-        Ok(Destination { name: name.to_vec(), path: Some(parent.join(path::host(file_name))), way })
+        let real = host::real_path(given).about(name)?;
+        let way = Way::Atomic(
+            host::open_dir(real.parent().unwrap_or(&real)).about(name)?,
+            path::split(path::bytes(&real)).1.to_vec(),
+        );
+        Ok(Destination { name: name.to_vec(), path: Some(real), way })
     }
 
     pub fn path(&self) -> Option<&Path> {

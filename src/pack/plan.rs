@@ -60,7 +60,7 @@ impl<'a> Plan<'a> {
         lost: &HashMap<Id, Remark>,
     ) -> Result<Self> {
         let tree = &snapshot.tree;
-        let remarks = snapshot.missed.iter().chain(lost.values()).cloned().collect();
+        let remarks = snapshot.losses().into_iter().chain(lost.values().cloned()).collect();
         let mut plan = Plan {
             snapshot,
             options,
@@ -101,11 +101,7 @@ impl<'a> Plan<'a> {
             let cause = match verdict {
                 Verdict::Inside => continue,
                 Verdict::Rebased(text) if !options.preserve.links => {
-                    self.remarks.push(Remark::note(
-                        &path(),
-                        "rebased",
-                        format!("the link to {target} now says {}", Shown(&text)),
-                    ));
+                    self.remarks.push(Remark::rebased(&path(), tree.target(link), &text));
                     self.rebased.insert(link, text);
                     self.needed.extend(resolver.end(&graph, link));
                     continue;

@@ -24,7 +24,10 @@ pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> R
     let mut outside = Vec::new();
     for &link in &links {
         match snapshot.verdict(link) {
-            Verdict::Rebased(text) if !(keeps && options.preserve.links) => drop(plan.rebased.insert(link, text)),
+            Verdict::Rebased(text) if !(keeps && options.preserve.links) => {
+                plan.remarks.push(Remark::rebased(&tree.path(link), tree.target(link), &text));
+                plan.rebased.insert(link, text);
+            }
             // An absolute one may yet lead into the destination, if that is where the snapshot was taken.
             Verdict::Outside(_) if !tree.target(link).starts_with(b"/") => outside.push(link),
             _ => {}

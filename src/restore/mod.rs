@@ -105,19 +105,20 @@ pub struct RestoreReport {
 /// ```
 pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOptions) -> Result<RestoreReport> {
     let (dest, name) = (dest.as_ref(), path::bytes(dest.as_ref()));
-    let existing = match host::open_dir(dest) {
-        Err(error) if error.kind() == ErrorKind::NotFound && !name.is_empty() => None,
+    let real = host::real_path(dest).about(name)?;
+    let existing = match host::open_dir(&real) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
         opened => Some(opened.about(name)?),
     };
     let replaces = options.existing == Existing::Replace;
     let mut plan = Plan::new(snapshot, dest, existing.as_ref().filter(|_| !replaces).map(AsFd::as_fd), options)?;
-    let target = replaces.then(|| replace::Target::new(dest, &plan)).transpose()?;
+    let target = replaces.then(|| replace::Target::new(&real, &plan)).transpose()?;
     let mut remarks = match (target, existing) {
         _ if options.dry_run => Vec::new(),
         (Some(target), _) => target.swap_in(&mut plan)?,
         (None, Some(top)) => write::run(&mut plan, top.as_fd(), write::Visibility::Live)?,
         (None, None) => {
-            let top = std::fs::create_dir_all(dest).and_then(|()| host::open_dir(dest)).about(name)?;
+            let top = std::fs::create_dir_all(&real).and_then(|()| host::open_dir(&real)).about(name)?;
             write::run(&mut plan, top.as_fd(), write::Visibility::Live)?
         }
     };

@@ -37,7 +37,7 @@ impl<'a> Plan<'a> {
             options,
             actions: vec![None; tree.len()],
             rebased: HashMap::new(),
-            remarks: snapshot.missed.clone(),
+            remarks: snapshot.losses(),
         };
         plan.set(TOP, if top.is_some() { Action::Merge } else { Action::Create });
         let nearest = std::path::absolute(dest)
@@ -50,7 +50,15 @@ impl<'a> Plan<'a> {
             let (node, kind) = (tree.node(id), tree.node(id).kind());
             let action = match (plan.action(node.parent), &mut beneath) {
                 (None, _) => continue,
-                (Some(passed_over @ (Action::Keep | Action::LeaveOut)), _) => passed_over,
+                (Some(Action::Keep), _) => {
+                    plan.remarks.push(Remark::exception(
+                        &tree.path(id),
+                        "not-a-directory",
+                        "left out: what the destination keeps in place of its directory is none",
+                    ));
+                    Action::LeaveOut
+                }
+                (Some(Action::LeaveOut), _) => Action::LeaveOut,
                 _ if tree.name(id).len() > longest_name => {
                     return Err(Error::Unmet(format!(
                         "{}: the name is too long for the destination, which takes {longest_name} bytes",

@@ -38,20 +38,20 @@ fn require_whole(dest: &Path, remarks: &[Remark]) -> Result<()> {
 }
 
 impl Target {
+    /// `dest` is a real path.
     pub fn new(dest: &Path, plan: &Plan<'_>) -> Result<Target> {
-        let real = dest.canonicalize().or_else(|_| std::path::absolute(dest)).about(path::bytes(dest))?;
-        if plan.snapshot.is_partial() {
-            return Err(refusal(dest, "--replace takes the whole snapshot, so it cannot be given paths"));
+        if plan.snapshot.is_partial() || plan.snapshot.has_exclusions() {
+            return Err(refusal(dest, "--replace takes the whole snapshot, so it cannot be given paths or exclusions"));
         }
         if let Some(mount) =
-            mountinfo::read().about(b"the mount table")?.iter().find(|mount| mount.point.starts_with(&real))
+            mountinfo::read().about(b"the mount table")?.iter().find(|mount| mount.point.starts_with(dest))
         {
             return Err(refusal(dest, format_args!("{} is a mount point", shown(&mount.point))));
         }
-        if let Some(source) = plan.snapshot.locations.iter().find(|source| source.starts_with(&real)) {
+        if let Some(source) = plan.snapshot.locations.iter().find(|source| source.starts_with(dest)) {
             return Err(refusal(dest, format_args!("it holds the source, {}", shown(source))));
         }
-        require_whole(dest, &plan.remarks).map(|()| Target(real))
+        require_whole(dest, &plan.remarks).map(|()| Target(dest.into()))
     }
 
     pub fn swap_in(&self, plan: &mut Plan<'_>) -> Result<Vec<Remark>> {
@@ -65,12 +65,18 @@ impl Target {
         // Always the same name for one destination, so that the next run clears what a crash left.
         let staging = format!(".tarview-{}", hex::encode(&Sha256::digest(name.as_encoded_bytes())[..8]));
         let (top, fresh_mode) = claim(parent.as_fd(), staging.as_bytes()).about(shown_as)?;
-        let old_mode =
-            rustix::fs::statat(&parent, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).ok().map(|old| old.st_mode);
+        let old = rustix::fs::statat(&parent, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).ok();
+        let was_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(dest));
         let swapped = write::run(plan, top.as_fd(), Visibility::Staged).and_then(|remarks| {
             require_whole(dest, &remarks)?;
-            if plan.snapshot.tree.node(TOP).is_implied() {
-                rustix::fs::fchmod(&top, Mode::from_raw_mode(old_mode.unwrap_or(fresh_mode))).about(shown_as)?;
+            let is_implied = plan.snapshot.tree.node(TOP).is_implied();
+            if let Some(old) = old.filter(|_| is_implied || !plan.options.preserve.owners) {
+                // It stays whose it was, where we may say so.
+                let _ = std::os::unix::fs::fchown(&top, Some(old.st_uid), Some(old.st_gid));
+            }
+            if is_implied {
+                rustix::fs::fchmod(&top, Mode::from_raw_mode(old.map_or(fresh_mode, |old| old.st_mode)))
+                    .about(shown_as)?;
             }
             // Without this, a crash could keep the swap and lose the files.
             rustix::fs::syncfs(&top).about(shown_as)?;
@@ -80,19 +86,26 @@ impl Target {
                 &staging,
                 &parent,
                 name,
-                if old_mode.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::empty() },
+                if old.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::empty() },
             ) {
                 Err(Errno::INVAL) => Err(refusal(dest, "its filesystem cannot swap two directories in one step")),
                 renamed => renamed.and_then(|()| rustix::fs::fsync(&parent)).about(shown_as).map(|()| remarks),
             }
         });
         // The staging name now holds the old tree or, after a failure, the unfinished new one.
-        let cleared = if swapped.is_ok() && old_mode.is_none() {
+        let cleared = if swapped.is_ok() && old.is_none() {
             Ok(())
         } else {
             host::remove_tree(parent.as_fd(), staging.as_bytes())
         };
         let mut remarks = swapped?;
+        if was_inside {
+            remarks.push(Remark::note(
+                b".",
+                "current-directory",
+                "the current directory was replaced; `cd .` goes to the new one",
+            ));
+        }
         remarks.extend(cleared.err().map(|error| {
             Remark::exception(
                 path::bytes(&dest.with_file_name(staging)),

@@ -53,11 +53,12 @@ pub fn open(
         let (parts, options) = (parts.clone(), OpenOptions { monitor: Monitor::default(), ..options.clone() });
         index::load(directory, key, move || scan(&parts, None, layered, &options, Purpose::List).ok())
     });
-    // Where the spill may not fit, a fresh scan finds that out now and not under a reader.
-    let fits = |scan: &Scan| {
-        purpose == Purpose::List || Spill::has_room_for(scan.layouts.iter().map(Layout::spilled_len).sum())
+    // Whether the spill fits is found out now, and not under a reader. A fresh scan may find that it does, being holes.
+    let require_room = |scan: &Scan| {
+        let mut spilled = spills.iter().zip(&scan.layouts).zip(&parts).filter(|_| purpose == Purpose::Read);
+        spilled.try_for_each(|((spill, layout), part)| spill.require_room(layout.spilled_len()).about(&part.name))
     };
-    let scan = match cached.filter(fits) {
+    let scan = match cached.filter(|scan| require_room(scan).is_ok()) {
         Some(scan) => scan,
         None => {
             let started = Instant::now();
@@ -69,6 +70,7 @@ pub fn open(
                     .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
             }
             host::sys::release_memory();
+            require_room(&scan)?;
             scan
         }
     };
@@ -184,9 +186,9 @@ fn scan_part(
     let ((), mut layout, faults) = scanned?;
     let mut seen = explain(seen, faults, &layout, purpose);
     if let Some(Digest::Decompressed(digest)) = &part.digest
-        && seen.counts.keys().all(|code| code.severity() < Severity::Error)
+        && (options.salvage || seen.counts.keys().all(|code| code.severity() < Severity::Error))
     {
-        let shared = Arc::new(layout);
+        let shared = Arc::new(Layout { damaged: Vec::new(), ..layout });
         wrong_digest = part::mismatch(
             &Source::new(part.input.clone(), shared.clone(), Spill::default(), &BlockCache::new(None)),
             digest,

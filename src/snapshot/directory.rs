@@ -91,7 +91,8 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let reach = selection.reach(
         &roots.iter().cloned().chain(options.root.iter().map(|root| path::bytes(root).to_vec())).collect::<Vec<_>>(),
     );
-    let wanted = |path: &[u8], is_dir| reach(path) && !selection.excludes(path, is_dir);
+    // A mount is captured whole, so that its links get the verdicts that they have in its archive.
+    let wanted = |path: &[u8], is_dir| (ours.is_some() || reach(path)) && !selection.excludes(path, is_dir);
 
     options.monitor.expect("listing", 0);
     let mut builder = Builder::new(options.quotas.members, 0);

@@ -84,7 +84,7 @@ impl Snapshot {
                 .filter(|_| path.starts_with(b"/"))
                 .find_map(|root| self.follow(path::strip_prefix(path, root)?))
         };
-        match self.follow(path).or_else(below_root) {
+        match below_root().or_else(|| self.follow(path)) {
             Some(id) => Entry { snapshot: self, id, path: path.to_vec() }.read(),
             None => Err(self.why_not(path)),
         }
@@ -119,6 +119,10 @@ impl Snapshot {
 
     pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
         self.selection.excludes(path, is_dir)
+    }
+
+    pub(crate) fn has_exclusions(&self) -> bool {
+        self.selection.has_exclusions()
     }
 
     /// Whether only some paths were asked for.

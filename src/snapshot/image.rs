@@ -193,7 +193,13 @@ impl Holder {
                 ));
             }
             let annotation = |key: &str| descriptor.annotations().as_ref()?.get(key).cloned();
-            names.extend(["io.containerd.image.name", ANNOTATION_REF_NAME].into_iter().filter_map(annotation));
+            names.extend(
+                ["io.containerd.image.name", ANNOTATION_REF_NAME]
+                    .into_iter()
+                    .filter_map(annotation)
+                    .filter(|name| name.len() <= limits::NAME),
+            );
+            names.truncate(8);
             let (media_type, id) = (descriptor.media_type().to_string(), descriptor.digest().to_string());
             if !self.has(&blob_path(&descriptor)) {
                 // Docker saves the whole index of a multi-platform image, with the blobs of one platform.
@@ -297,8 +303,10 @@ pub fn open(
     options: &OpenOptions,
     purpose: Purpose,
 ) -> Result<Snapshot> {
-    let plain =
-        OpenOptions { cache: options.cache.clone(), monitor: options.monitor.clone(), ..OpenOptions::default() };
+    // The holder has more in it than the tree, so small quotas would refuse it for nothing.
+    let quotas =
+        limits::Quotas { members: options.quotas.members.max(100_000), size: options.quotas.size.max(1 << 30) };
+    let plain = OpenOptions { strip_components: 0, layers: Vec::new(), quotas, ..options.clone() };
     let (name, cache) = (path::bytes(source).to_vec(), BlockCache::new(options.cache_size));
     let (snapshot, part) = if !is_dir {
         let part = Part::open(source, options)?;

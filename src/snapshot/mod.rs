@@ -134,7 +134,16 @@ impl Snapshot {
                 others: count - 1,
             });
         }
-        self.chosen = self.selection.choose(&self.tree, &self.roots)?;
+        self.chosen =
+            self.selection.choose(&self.tree, &self.roots).map_err(|error| match (error, self.missed.first()) {
+                (Error::NoMatch(path), Some(missed)) => Error::Unmet(format!(
+                    "{}: no such member; {}: {}",
+                    path::Shown(&path),
+                    path::Shown(&missed.path),
+                    missed.message
+                )),
+                (error, _) => error,
+            })?;
         Ok(self)
     }
 
@@ -153,6 +162,14 @@ impl Snapshot {
         self.resolver.lock().verdict(&self.tree, link)
     }
 
+    /// The texts that mean what `link` does: the stored one, and its rebased forms.
+    pub(crate) fn spellings(&self, link: Id) -> impl Iterator<Item = Vec<u8>> {
+        let rebased = if let links::Verdict::Rebased(text) = self.verdict(link) { Some(text) } else { None };
+        // What was excluded from a directory cannot prove a link, but the link is the same for all that.
+        let unproven = self.has_exclusions().then(|| self.resolver.lock().climbed(&self.tree, link)).flatten();
+        [Some(self.tree.target(link).to_vec()), rebased, unproven].into_iter().flatten()
+    }
+
     /// The member at `path`, with every link on the way followed inside the snapshot.
     pub(crate) fn follow(&self, path: &[u8]) -> Option<Id> {
         self.resolver.lock().follow(&self.tree, path)
@@ -166,6 +183,22 @@ impl Snapshot {
     /// How many findings of one kind there are in all.
     pub fn count(&self, code: Code) -> u64 {
         self.seen.counts.get(&code).copied().unwrap_or(0)
+    }
+
+    /// What a copy of it will lack: what could not be captured, or members that salvage gave up on.
+    pub(crate) fn losses(&self) -> Vec<Remark> {
+        // With those two, salvage serves all that the user was told it would.
+        let loses_members = |code: &Code| {
+            code.severity() == Severity::Error && !matches!(code, Code::NoEndMarker | Code::MembersAfterEnd)
+        };
+        let salvaged = !self.is_partial() && self.seen.counts.keys().any(loses_members);
+        self.missed
+            .iter()
+            .cloned()
+            .chain(
+                salvaged.then(|| Remark::exception(b".", "salvaged", "the archive is damaged, so members are missing")),
+            )
+            .collect()
     }
 
     /// How many links lead outside, as far as their stored texts tell with none resolved.

@@ -1,10 +1,10 @@
 //! Choosing members: paths and globs to take, and gitignore patterns to leave out.
 
 use super::OpenOptions;
-use crate::error::{Error, Result};
+use crate::error::{About, Error, Result};
 use crate::path::{self, Shown};
 use crate::tree::{Id, TOP, Tree, Walk};
-use globset::{GlobBuilder, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobMatcher, GlobSetBuilder};
 use hashbrown::HashSet;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
@@ -24,17 +24,42 @@ fn readings<'a>(path: &'a [u8], roots: &'a [Vec<u8>]) -> impl Iterator<Item = Ve
     below_roots.chain([path]).map(path::normalize)
 }
 
+/// `pattern` with its braces escaped: to git they are plain characters, and to the matcher alternatives.
+fn as_git_reads(pattern: &str) -> String {
+    // Shell completion and tar habits put `./` at the start, which would never match.
+    let pattern = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(pattern);
+    let (mut text, mut is_escaped) = (String::new(), false);
+    for c in pattern.chars() {
+        text.extend((!is_escaped && matches!(c, '{' | '}')).then_some('\\').into_iter().chain([c]));
+        is_escaped = !is_escaped && c == '\\';
+    }
+    text
+}
+
+fn glob(pattern: &[u8]) -> Option<Glob> {
+    GlobBuilder::new(std::str::from_utf8(pattern).ok().filter(|_| is_glob(pattern))?)
+        .literal_separator(true)
+        .build()
+        .ok()
+}
+
 impl Selection {
     pub fn new(options: &OpenOptions) -> Result<Selection> {
         let bad = |error: ignore::Error| {
             Error::Unmet(format!("cannot use the exclusions: {}", Shown(error.to_string().as_bytes())))
         };
+        let files = options
+            .exclude_from
+            .iter()
+            .map(|file| std::fs::read_to_string(file).about(path::bytes(file)))
+            .collect::<Result<Vec<_>>>()?;
         let mut builder = GitignoreBuilder::new(".");
-        options.exclude_from.iter().try_for_each(|file| builder.add(file).map_or(Ok(()), Err)).map_err(bad)?;
-        for pattern in &options.exclude {
-            // Shell completion and tar habits put `./` there, which gitignore would never match.
-            let anchored = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/'));
-            builder.add_line(None, anchored.unwrap_or(pattern)).map_err(bad)?;
+        for pattern in files
+            .iter()
+            .flat_map(|text| text.trim_start_matches('\u{feff}').lines())
+            .chain(options.exclude.iter().map(String::as_str))
+        {
+            builder.add_line(None, &as_git_reads(pattern)).map_err(bad)?;
         }
         let has_excludes = !options.exclude.is_empty() || !options.exclude_from.is_empty();
         if let Some(empty) = options.paths.iter().find(|path| path.is_empty()) {
@@ -46,25 +71,40 @@ impl Selection {
         })
     }
 
+    pub fn has_exclusions(&self) -> bool {
+        self.excludes.is_some()
+    }
+
     pub fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
         self.excludes.as_ref().is_some_and(|excludes| excludes.matched(path::host(path), is_dir).is_ignore())
     }
 
     /// A test for whether a path of a directory with these `roots` can be, hold or lie below what was asked for.
     pub fn reach(&self, roots: &[Vec<u8>]) -> impl Fn(&[u8]) -> bool + Sync + use<> {
-        let (mut starts, mut leading) = (HashSet::new(), HashSet::new());
+        let (mut literal, mut leading, mut globs) = (HashSet::new(), HashSet::new(), Vec::new());
         for reading in self.paths.iter().flat_map(|path| readings(path, roots)) {
-            let mut start = Vec::new();
-            for name in path::components(&reading).take_while(|name| !is_glob(name)) {
-                path::push(&mut start, name);
-                leading.insert(start.clone());
+            leading.extend(memchr::memchr_iter(b'/', &reading).map(|end| reading[..end].to_vec()));
+            if is_glob(&reading) {
+                // From a `**` or a brace on, components no longer line up, so anything may match.
+                let names = path::components(&reading).take_while(|name| *name != b"**" && !name.contains(&b'{'));
+                globs.push(
+                    names
+                        .map(|name| (name.to_vec(), glob(name).map(|glob| glob.compile_matcher())))
+                        .collect::<Vec<_>>(),
+                );
             }
-            starts.insert(start);
+            literal.insert(reading);
         }
         move |path| {
-            starts.is_empty()
+            let fits = |(name, (text, glob)): (&[u8], &(Vec<u8>, Option<GlobMatcher>))| {
+                name == text || glob.as_ref().is_some_and(|glob| glob.is_match(path::host(name)))
+            };
+            let is_below =
+                || memchr::memchr_iter(b'/', path).chain([0, path.len()]).any(|end| literal.contains(&path[..end]));
+            literal.is_empty()
                 || leading.contains(path)
-                || memchr::memchr_iter(b'/', path).chain([0]).any(|end| starts.contains(&path[..end]))
+                || is_below()
+                || globs.iter().any(|names| path::components(path).zip(names).all(fits))
         }
     }
 
@@ -74,18 +114,23 @@ impl Selection {
             return Ok(vec![TOP]);
         }
         let (mut chosen, mut globs, mut unmatched) = (HashSet::new(), GlobSetBuilder::new(), Vec::new());
+        let is_excluded = |id: Id| self.excludes.is_some() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         for wanted in &self.paths {
             // A name that is there is meant as it stands, even with a `*` or a `[` in it.
             if let Some(id) = readings(wanted, roots).find_map(|path| tree.lookup(&path)) {
+                if tree.ancestry(id).any(is_excluded) {
+                    return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Shown(wanted))));
+                }
                 chosen.insert(id);
                 continue;
             }
-            let pattern = readings(wanted, roots)
-                .next()
-                .filter(|pattern| is_glob(pattern))
-                .and_then(|pattern| String::from_utf8(pattern).ok());
-            let glob = pattern.and_then(|pattern| GlobBuilder::new(&pattern).literal_separator(true).build().ok());
-            globs.add(glob.ok_or_else(|| Error::NoMatch(wanted.clone()))?);
+            globs.add(
+                readings(wanted, roots)
+                    .next()
+                    .as_deref()
+                    .and_then(glob)
+                    .ok_or_else(|| Error::NoMatch(wanted.clone()))?,
+            );
             unmatched.push(Some(wanted));
         }
         if !unmatched.is_empty() {
@@ -104,7 +149,6 @@ impl Selection {
         if chosen.contains(&TOP) {
             return Ok(vec![TOP]);
         }
-        let is_excluded = |id: Id| self.excludes.is_some() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         let stands =
             |&id: &Id| !tree.ancestry(id).any(|above| (above != id && chosen.contains(&above)) || is_excluded(above));
         let mut ids: Vec<Id> = chosen.iter().copied().filter(stands).collect();

@@ -11,6 +11,9 @@ use crossbeam_channel::Sender;
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
 
+/// No codec gives more than this for a byte of input, so a piece that claims to is damaged in its length too.
+const DENSEST: u64 = 32 * 1024;
+
 /// Decoded bytes on their way to the scanner.
 pub struct Chunk {
     pub bytes: Vec<u8>,
@@ -194,7 +197,11 @@ impl<'a> Feed<'a> {
                     rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from))),
                     job.len,
                 ) {
-                    (Err(error), Some(len)) if self.pass.salvage && error.kind() == ErrorKind::InvalidData => {
+                    (Err(error), Some(len))
+                        if self.pass.salvage
+                            && error.kind() == ErrorKind::InvalidData
+                            && len / DENSEST <= end - from =>
+                    {
                         self.step_over(start.saturating_add(len), error)?
                     }
                     (result, _) => result?,

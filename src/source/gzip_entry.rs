@@ -19,7 +19,7 @@ const STRIDE: usize = 12;
 const SEARCH: usize = 384 * 1024;
 /// Input past a header on which both decoders must agree.
 const PROOF: usize = 256;
-/// Room for the output of a proof: more than the longest stored block.
+/// Room for output. Half of it holds all that a stride can give.
 const ROOM: usize = 80 * 1024;
 /// The hint of a piece that starts at the length of a stored block. Other hints are a bit number, 0 to 7.
 const STORED: u32 = 8;
@@ -149,7 +149,7 @@ impl Search {
             let stored = is_stored(at);
             let end =
                 if stored { at + 4 } else { (at + 1..at + STRIDE).find(|&at| is_stored(at)).unwrap_or(at + STRIDE) };
-            let given = self.feed_scout(&bytes[at..end])?;
+            let given = feed(&mut self.scout, &bytes[at..end], |_| {})?;
             out += given as u64;
             if given == 0 && stored {
                 let len = usize::from(u16::from_le_bytes([bytes[at], bytes[at + 1]]));
@@ -172,21 +172,6 @@ impl Search {
         None
     }
 
-    /// Returns how much output `bytes` gave, or `None` at the member's end or at damage.
-    fn feed_scout(&mut self, mut bytes: &[u8]) -> Option<usize> {
-        let mut given = 0;
-        while !bytes.is_empty() {
-            // With room to spare, no output is held back for a later step.
-            if self.scout.buffer.len() - self.scout.end < ROOM / 2 {
-                self.scout.make_room();
-            }
-            let step = self.scout.step(bytes).ok().filter(|step| !step.done)?;
-            given += step.output.len();
-            bytes = &bytes[step.consumed..];
-        }
-        Some(given)
-    }
-
     /// Whether a decoder entered at `start` gives the same output for the rest of `bytes` as the scout, which is at `fed`.
     fn agrees(&mut self, bytes: &[u8], start: usize, hint: u32, fed: usize) -> bool {
         self.scout.make_room();
@@ -196,18 +181,34 @@ impl Search {
         }
         take_state(&mut self.witness, &self.scout.decoder, window);
         let (witness, candidate) = (&mut self.witness, &mut self.candidate);
-        let entered =
-            prime(candidate, window, hint, bytes[start]).and_then(|used| candidate.step(&bytes[start + used..]));
-        match (witness.step(&bytes[fed..]), entered) {
-            (Ok(truth), Ok(found)) => {
-                !truth.done
-                    && !found.done
-                    && !truth.output.is_empty()
-                    && witness.buffer[WINDOW..truth.output.end] == candidate.buffer[WINDOW..found.output.end]
-            }
-            _ => false,
-        }
+        let found = prime(candidate, window, hint, bytes[start])
+            .ok()
+            .and_then(|used| outcome(candidate, &bytes[start + used..]));
+        found.is_some_and(|(len, _)| len > 0) && found == outcome(witness, &bytes[fed..])
     }
+}
+
+/// Decodes `bytes`. Returns how much output they gave, or `None` at the member's end or at damage.
+fn feed(inflater: &mut Inflater, mut bytes: &[u8], mut output: impl FnMut(&[u8])) -> Option<usize> {
+    let mut given = 0;
+    while !bytes.is_empty() {
+        // With this much room, no output of a stride is held back for a later step.
+        if inflater.buffer.len() - inflater.end < ROOM / 2 {
+            inflater.make_room();
+        }
+        let step = inflater.step(bytes).ok().filter(|step| !step.done)?;
+        given += step.output.len();
+        output(&inflater.buffer[step.output]);
+        bytes = &bytes[step.consumed..];
+    }
+    Some(given)
+}
+
+/// The length and checksum of all the output of `bytes`. In a run of one byte, only the length tells entries apart.
+fn outcome(inflater: &mut Inflater, bytes: &[u8]) -> Option<(usize, u32)> {
+    let (mut sum, (most, last)) = (crc32fast::Hasher::new(), bytes.split_at(bytes.len() - STRIDE));
+    let len = feed(inflater, most, |output| sum.update(output))? + feed(inflater, last, |output| sum.update(output))?;
+    Some((len, sum.finalize()))
 }
 
 fn take_state(inflater: &mut Inflater, decoder: &Decoder, window: &[u8]) {

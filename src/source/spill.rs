@@ -8,9 +8,9 @@ use crate::path::shown;
 use crate::tar_block;
 use parking_lot::{Mutex, RwLock};
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -24,6 +24,14 @@ fn directory() -> PathBuf {
     if on_disk { "/var/tmp".into() } else { std::env::temp_dir() }
 }
 
+fn explain(error: io::Error) -> io::Error {
+    let way_on = "set TMPDIR to a directory with room, or recompress it in pieces, as `tarview pack` and `pzstd` do";
+    io::Error::other(format!(
+        "this input cannot be read in place, and its temporary copy in {} failed: {error}; {way_on}",
+        shown(&directory())
+    ))
+}
+
 /// Decoded bytes on disk, each at its own offset. The file is made on the first write.
 #[derive(Default)]
 pub struct Spill {
@@ -35,21 +43,21 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// Whether `len` bytes would fit.
-    pub fn has_room_for(len: u64) -> bool {
-        len == 0 || host::open_dir(&directory()).and_then(host::free_space).is_ok_and(|free| free >= len)
+    /// Fails unless there is room for it to hold `len` bytes in all.
+    pub fn require_room(&self, len: u64) -> io::Result<()> {
+        let missing = len.saturating_sub(self.held.read().iter().map(|(start, end)| end - start).sum());
+        let has_room = || host::open_dir(&directory()).and_then(host::free_space).map(|free| free >= missing);
+        if missing == 0 || has_room().map_err(explain)? {
+            Ok(())
+        } else {
+            Err(explain(io::Error::from_raw_os_error(libc::ENOSPC)))
+        }
     }
 
     pub fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         // Zeros stay a hole, which `read` fills in.
         if !host::is_zero(bytes) {
-            self.room_for(bytes.len() as u64).and_then(|file| file.write_all_at(bytes, offset)).map_err(|error| {
-                let way_on = "set TMPDIR to a directory with room, or make a seekable copy with `tarview pack`";
-                io::Error::other(format!(
-                    "this input cannot be read in place, and its temporary copy in {} failed: {error}; {way_on}",
-                    shown(&directory())
-                ))
-            })?;
+            self.room_for(bytes.len() as u64).and_then(|file| file.write_all_at(bytes, offset)).map_err(explain)?;
         }
         let mut held = self.held.write();
         let end = offset + bytes.len() as u64;
@@ -73,6 +81,7 @@ impl Spill {
             Some(file) => file,
             None => {
                 let file = tempfile::tempfile_in(directory())?;
+                file.set_permissions(Permissions::from_mode(0o600))?;
                 self.file.get_or_init(|| file)
             }
         };

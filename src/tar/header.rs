@@ -45,6 +45,13 @@ impl Header {
         text(&self.0[157..257])
     }
 
+    /// Whether the name or the link looks as writers make it when the real one is in an extended header.
+    pub fn may_be_stand_in(&self) -> bool {
+        text(&self.0[..100]).len() >= 99
+            || self.link().len() >= 99
+            || memchr::memmem::find(&self.0, b"GNUSparseFile").is_some()
+    }
+
     pub fn mode(&self) -> Result<u32, Flaw> {
         Ok((self.number::<i64>(100..108, "mode")? & 0o7777) as u32)
     }

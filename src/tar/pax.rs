@@ -20,6 +20,8 @@ pub struct Pax {
     pub xattrs: BTreeMap<Vec<u8>, Vec<u8>>,
     pub sparse: SparseRecords,
     pub label: bool,
+    /// To some readers an empty name is the name, and to others no record at all.
+    pub has_empty_name: bool,
     /// Whether the archive goes on from an earlier volume.
     pub continued: bool,
 }
@@ -87,6 +89,7 @@ impl Pax {
         let name = |value: &[u8]| (!value.contains(&0)).then(|| value.to_vec());
         let id = |value: &[u8]| header::id(decimal(value)?).ok();
         let size = |value: &[u8]| u64::try_from(decimal::<i64>(value)?).ok();
+        self.has_empty_name |= value.is_empty() && matches!(key, b"path" | b"linkpath" | b"GNU.sparse.name");
         let sparse = &mut self.sparse;
         match key {
             b"path" => set(&mut self.path, value, name)?,

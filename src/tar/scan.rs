@@ -28,6 +28,7 @@ pub struct ScanOptions {
 struct Totals {
     members: u64,
     size: u64,
+    kept: u64,
 }
 
 /// Why the scanner did not get a member.
@@ -68,6 +69,9 @@ struct Pending {
     len: u64,
     name: Option<Vec<u8>>,
     link: Option<Vec<u8>>,
+    /// Whether the member is the first after a flaw, which may have been in a header that extends it; or surely was.
+    after_flaw: bool,
+    is_orphaned: bool,
 }
 
 /// An end marker, and what has come since.
@@ -97,6 +101,7 @@ pub fn scan(
         pending: Pending::default(),
         totals: Totals::default(),
         headers: 0,
+        after_global: false,
         end: None,
         lost: false,
         previous: Vec::new(),
@@ -117,6 +122,8 @@ struct Scanner<'a> {
     totals: Totals,
     /// Sound headers so far, of any type.
     headers: u64,
+    /// Whether the last of them was a global one.
+    after_global: bool,
     end: Option<End>,
     /// Whether we are past a flaw, looking for the next header.
     lost: bool,
@@ -157,7 +164,9 @@ impl Scanner<'_> {
                 self.stream.skip(self.options.quotas.size)?;
                 break;
             }
-            (self.lost, self.end, self.pending) = (true, None, Pending::default());
+            let is_orphaned = self.pending.offset.is_some() && code != Code::BadHeader;
+            (self.lost, self.end) = (true, None);
+            self.pending = Pending { after_flaw: true, is_orphaned, ..Pending::default() };
         }
         if let Some(seen) = first_flaw {
             self.seen.push(if self.headers == 0 {
@@ -196,6 +205,9 @@ impl Scanner<'_> {
             (SIZE, _) if is_header => self.entry(offset),
             (SIZE, _) if !is_zero => stop(Code::BadHeader, "the header's checksum does not match"),
             (SIZE, None) => {
+                if std::mem::take(&mut self.after_global) {
+                    self.note(Code::VendorHeader, "a global header with no member after it", offset);
+                }
                 self.end = Some(End { offset, junk: None, fresh_junk: None });
                 Ok(true)
             }
@@ -203,7 +215,8 @@ impl Scanner<'_> {
             (0, None) => {
                 stop(Code::NoEndMarker, "the archive has no end marker, so it may be cut short between members")
             }
-            (0 | SIZE, Some(_)) => {
+            (SIZE, Some(_)) => stop(Code::BadHeader, "zeros stand where the member of an extended header should"),
+            (0, Some(_)) => {
                 stop(Code::Truncated, "the archive is cut short: an extended header has no member after it")
             }
             _ => stop(Code::Truncated, "the archive is cut short within a header"),
@@ -260,6 +273,21 @@ impl Scanner<'_> {
         Ok(())
     }
 
+    /// Counts what the member needs in memory beyond what any member does.
+    fn count_kept(&mut self) -> Result<(), Stop> {
+        let Member { path, link, xattrs, extents, .. } = &self.member;
+        let xattrs: usize = xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
+        let len = path.len() + link.len() + xattrs + extents.as_deref().map_or(0, size_of_val);
+        self.totals.kept += len.saturating_sub(SIZE) as u64;
+        if self.totals.kept > limits::METADATA {
+            return stop(
+                Code::QuotaPassed,
+                format!("long names, xattrs and sparse maps take more than {} bytes", limits::METADATA),
+            );
+        }
+        Ok(())
+    }
+
     fn note(&mut self, code: Code, cause: &str, offset: u64) {
         self.seen.push(Observation::new(code, cause).at(offset));
     }
@@ -272,6 +300,7 @@ impl Scanner<'_> {
             return Err(self.options.quotas.members_passed().into());
         }
         let flag = self.header.type_flag();
+        self.after_global = flag == b'g';
         match flag {
             b'x' | b'X' | b'L' | b'K' => {
                 self.pending.offset.get_or_insert(offset);
@@ -305,7 +334,6 @@ impl Scanner<'_> {
         let before = self.pending.len;
         let bytes = self.extension()?;
         self.pending.len = before;
-        self.count_size(bytes.len() as u64)?;
         self.global.read(&bytes)?;
         if self.global.label {
             self.note(Code::VolumeLabel, "a volume label", offset);
@@ -335,6 +363,8 @@ impl Scanner<'_> {
                 format!("a member's extended headers hold more than {} bytes", limits::PAX),
             );
         }
+        // A long one takes as long to read as a file does.
+        self.count_size(size.saturating_sub(RECORD))?;
         let mut bytes = vec![0; size.next_multiple_of(BLOCK) as usize];
         self.read_exact(&mut bytes)?;
         bytes.truncate(size as usize);
@@ -373,6 +403,9 @@ impl Scanner<'_> {
             None => header.name_into(&mut member.path),
         }
         let flag = header.type_flag();
+        let is_orphaned =
+            pending.is_orphaned || (pending.after_flaw && pending.offset.is_none() && header.may_be_stand_in());
+        let is_odd = pax.has_empty_name || (matches!(flag, b'0' | b'7') && member.path.ends_with(b"/"));
         let kind = match flag {
             b'2' => Kind::Symlink,
             b'3' => Kind::Char,
@@ -417,7 +450,12 @@ impl Scanner<'_> {
             return Err(self.options.quotas.members_passed().into());
         }
         self.count_size(self.member.meta.size.max(stored))?;
+        self.count_kept()?;
         let oddity = match flag {
+            _ if is_orphaned => {
+                Some((Code::BadHeader, "left out: its real name or size may have been in the damaged header"))
+            }
+            _ if is_odd => Some((Code::VendorHeader, "a header that readers disagree on")),
             b'0'..=b'7' | b'\0' | b'S' => None,
             b'D' => Some((Code::DumpDirectory, "a directory of an incremental dump")),
             b'M' => Some((Code::ContinuedVolume, "the member starts in an earlier volume")),
@@ -427,7 +465,7 @@ impl Scanner<'_> {
             self.seen.push(Observation::new(code, cause).of(&self.member.path).at(offset));
         }
         // The member is taken first, so that salvage has what there is of one that is cut short.
-        if flag != b'M' && !(self.take)(&mut self.member, self.seen) {
+        if flag != b'M' && !is_orphaned && !(self.take)(&mut self.member, self.seen) {
             return Ok(false);
         }
         self.skip_data(stored)?;

@@ -1,0 +1,208 @@
+//! Every codec and layout, from the real tools: read in place, at any offset, and refused when damaged.
+
+use crate::support::archive::{Tar, noise, text};
+use crate::support::{Scratch, contents, property, sh};
+use proptest::collection::vec;
+use std::os::unix::fs::FileExt;
+use tarview::{Code, Error, Snapshot};
+
+const WRITERS: [&str; 20] = [
+    "cat",
+    "gzip -1",
+    "gzip",
+    "pigz",
+    "pigz -0",
+    "bgzip",
+    "split -b 3000001 --filter='gzip -1'",
+    "zstd -q",
+    "zstd -q --long",
+    "pzstd -q -1",
+    "split -b 100001 --filter='zstd -q'",
+    "xz -0 -T1",
+    "xz -0 -T2 --block-size=700KiB --check=sha256",
+    "bzip2 -1",
+    "lbzip2 -2",
+    "lz4 -q",
+    "lz4 -q -B4 -BD -BX",
+    "lz4 -q -l",
+    "tarview pack --compress gzip - - 2>/dev/null",
+    "tarview pack --compress zstd - - 2>/dev/null",
+];
+
+/// Text, noise and zeros, so that a compressor uses each kind of block.
+fn mixed() -> Vec<u8> {
+    [text(1, 3 << 20), noise(2, 1 << 20), vec![0; 3 << 20], text(3, 1 << 20), noise(4, 100_000), text(5, 1 << 20)]
+        .concat()
+}
+
+#[test]
+fn random_ranges_read_right_in_every_layout_from_a_scan_and_from_the_cache() {
+    let (scratch, bytes) = (Scratch::new(), mixed());
+    scratch.write("plain", Tar::default().file("before", "x").file("f", &bytes).end());
+    for writer in WRITERS {
+        scratch.sh(&format!("rm -rf $XDG_CACHE_HOME; {writer} < plain > s"));
+        for pass in ["fresh", "cached"] {
+            // With no room to cache and no readahead, each read enters the stream anew.
+            scratch.sh("tarview mount --cache-size 1M s m");
+            let file = std::fs::File::open(scratch.path("m/f")).unwrap();
+            rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random).unwrap();
+            property(2, vec((0..bytes.len(), 0..70_000usize), 10), |ranges| {
+                for (offset, len) in ranges {
+                    let mut buffer = vec![0; len.min(bytes.len() - offset)];
+                    file.read_exact_at(&mut buffer, offset as u64).unwrap();
+                    assert!(buffer == bytes[offset..offset + buffer.len()], "{writer}, {pass}, at {offset}");
+                }
+            });
+            drop(file);
+            assert!(scratch.read("m/f") == bytes, "{writer}, {pass}");
+            scratch.sh("fails grep -F $TMPDIR <(ls -l /proc/$(server m)/fd); tarview unmount m");
+        }
+        assert!(writer == "cat" || scratch.sh("ls $XDG_CACHE_HOME/tarview").ends_with(".index\n"));
+    }
+}
+
+#[test]
+fn a_flipped_bit_a_cut_or_a_wrong_trailer_is_refused_in_every_codec() {
+    let scratch = Scratch::new();
+    scratch.write("plain", Tar::default().file("f", text(1, 20_000)).end());
+    // A plain tar and legacy lz4 have no checksum.
+    for writer in WRITERS.into_iter().filter(|writer| !["cat", "lz4 -q -l"].contains(writer)) {
+        scratch.sh(&format!("{writer} < plain > s"));
+        let whole = scratch.read("s");
+        scratch.write("s", &whole);
+        let open = |bytes: &[u8]| {
+            std::fs::write(scratch.path("damaged"), bytes).unwrap();
+            Snapshot::open(scratch.path("damaged"), &scratch.options())
+                .inspect_err(|error| assert!(matches!(error, Error::Refused { .. }), "{writer}: {error}"))
+        };
+        // bgzip ends with an empty member, which is no part of the tar's stream.
+        let end = whole.len() - if writer == "bgzip" { 28 } else { 0 };
+        for at in (0..end).filter(|at| at % 97 == 0 || *at < 30 || end - at < 40) {
+            assert!(open(&whole[..at]).is_err(), "{writer} cut at {at}");
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1 << (at % 8);
+            // Some bits, such as a gzip header's time, mean nothing.
+            if let Ok(snapshot) = open(&flipped) {
+                assert!(contents(&snapshot, "f") == text(1, 20_000), "{writer} flipped at {at}");
+            }
+        }
+        for at in [whole.len() / 2, end - 3] {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 0x10;
+            assert!(open(&flipped).is_err(), "{writer} flipped at {at}");
+        }
+    }
+}
+
+#[test]
+fn a_huge_window_or_dictionary_is_refused_without_allocating_it() {
+    let scratch = Scratch::new();
+    scratch.write("plain", Tar::default().file("f", "x").end());
+    scratch.sh("zstd -q --no-content-size < plain > s.zst; xz -T1 < plain > s.xz");
+    let (mut zstd, mut xz) = (scratch.read("s.zst"), scratch.read("s.xz"));
+    zstd[5] = 21 << 3;
+    xz[16] = 40;
+    let sum = crc32fast::hash(&xz[12..20]);
+    xz[20..24].copy_from_slice(&sum.to_le_bytes());
+    for bytes in [zstd, xz] {
+        scratch.write("s", bytes);
+        scratch.sh("ulimit -d 200000; exits 1 tarview check s; said window-too-large 'past the limit'");
+    }
+}
+
+#[test]
+fn bytes_after_the_stream_are_a_warning_and_zero_padding_is_not() {
+    sh(r#"
+        touch f; tar cf plain f
+        for writer in gzip 'zstd -q' xz bzip2 'lz4 -q'; do
+            { $writer < plain; head -c 5000 /dev/zero; } > s; exits 0 tarview check --strict s
+            echo junk junk >> s; exits 0 tarview check s; said trailing-bytes
+        done
+    "#);
+}
+
+#[test]
+fn salvage_gives_no_byte_that_a_failed_checksum_covers() {
+    let (scratch, mut tar) = (Scratch::new(), Tar::default());
+    (0..6).for_each(|number| _ = tar.file(number.to_string(), text(number, 1 << 20)));
+    scratch.write("plain", tar.end());
+    scratch.sh("tarview pack plain pieces.tar.gz; gzip -1 < plain > one.tar.gz");
+    for (name, from_end, sound) in [("pieces.tar.gz", None, 5), ("one.tar.gz", Some(8), 0)] {
+        let mut bytes = scratch.read(name);
+        let at = from_end.map_or(bytes.len() * 5 / 12, |back| bytes.len() - back);
+        bytes[at] ^= 1;
+        scratch.write(name, bytes);
+        let mut options = scratch.options();
+        options.salvage = true;
+        let snapshot = Snapshot::open(scratch.path(name), &options).unwrap();
+        assert_eq!(snapshot.count(Code::BadCompression), 1);
+        let read = |number: u64| {
+            std::io::read_to_string(snapshot.read(number.to_string()).ok()?)
+                .ok()
+                .inspect(|found| assert!(found.as_bytes() == text(number, 1 << 20)))
+        };
+        assert_eq!((0..6).filter_map(read).count(), sound, "{name}");
+    }
+}
+
+#[test]
+fn a_bzip2_block_may_hold_the_magic_that_starts_one() {
+    // A block lists the bytes that it uses as 16-bit maps, and these three spell the magic.
+    let used = [0x3141u16, 0x5926, 0x5359]
+        .into_iter()
+        .zip([0x80u8, 0x90, 0xa0])
+        .flat_map(|(map, base)| (0..16).filter(move |bit| map & (0x8000 >> bit) != 0).map(move |bit| base + bit));
+    let (scratch, bytes) = (Scratch::new(), used.collect::<Vec<u8>>());
+    scratch.write("plain", Tar::default().file("f", &bytes).end());
+    scratch.sh("bzip2 < plain > s");
+    assert_eq!(contents(&scratch.open("s"), "f"), bytes);
+}
+
+#[test]
+fn a_tar_gz_larger_than_the_temporary_directory_reads_whole_and_a_spill_that_does_not_fit_says_so() {
+    let scratch = Scratch::new();
+    scratch.write("part", text(1, 4 << 20));
+    scratch.sh_isolated(
+        r#"
+        for _ in $(seq 12); do cat part; done > f; tar c f | pigz -1 > s.tgz; tar c f | zstd -q -1 > s.tzst
+        tarview ls s.tzst; mount -t tmpfs -o size=2m none $TMPDIR
+        tarview mount s.tgz m; cmp f m/f
+        exits 2 tarview mount s.tzst n; said 'No space left' TMPDIR; test ! -e n
+        exits 2 tarview ls - < <(cat s.tgz); said 'No space left'
+        same "$(tarview ls --no-cache s.tzst) $(ls -A $TMPDIR)" 'f '
+    "#,
+    );
+}
+
+#[test]
+fn one_long_zstd_frame_is_spilled_to_a_private_unlinked_file_and_reads_backwards() {
+    let scratch = Scratch::new();
+    scratch.write("part", text(1, 1 << 20));
+    scratch.sh(r#"
+        mkdir d; for n in $(seq 40); do { echo $n; cat part; } > d/$n; done; tar c -C d . | zstd -q -1 > s
+        for pass in fresh cached; do
+            tarview mount --cache-size 1M s m
+            for n in $(ls -U m | tac); do cmp d/$n m/$n; done
+            spill=$(find /proc/$(server m)/fd -lname "$TMPDIR/*"); same "$(stat -Lc '%h %a' $spill)" '0 600'
+            tarview unmount m
+        done
+    "#);
+}
+
+#[test]
+fn deflate_blocks_of_every_kind_and_length_are_entered_at_the_right_offset() {
+    // Long runs of one byte, where entering a block too early gives the same bytes and only the wrong count of them.
+    sh(r#"
+        python3 -c '
+import io, random, tarfile, zlib
+rng = random.Random(1)
+runs = [rng.choice([bytes(rng.choice([2500, 300_000])), bytes(1500), rng.randbytes(rng.choice([3, 40_000])), b"%d " % n * 999]) for n in range(700)]
+open("f", "wb").write(b"".join(runs))
+header = tarfile.TarInfo("f"); header.size = sum(map(len, runs))
+for name, strategy in ("default", 0), ("fixed", zlib.Z_FIXED), ("rle", zlib.Z_RLE):
+    z = zlib.compressobj(6, wbits=31, strategy=strategy)
+    parts = [z.compress(run) + z.flush(rng.choice([zlib.Z_BLOCK] * 3 + [zlib.Z_SYNC_FLUSH, zlib.Z_PARTIAL_FLUSH])) for run in [header.tobuf(), *runs]]
+    open(name, "wb").write(b"".join(parts) + z.compress(bytes(-header.size % 512 + 1024)) + z.flush())'
+        for archive in default fixed rle; do tarview cat $archive f | cmp - f; done
+    "#);
+}

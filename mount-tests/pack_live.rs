@@ -1,0 +1,133 @@
+//! A source that changes under `pack`: between capturing and writing, and while a file is read.
+
+use crate::support::archive::text;
+use crate::support::{Scratch, contents, sh};
+use std::io::{self, Write};
+use tarview::{Output, PackOptions, PackReport, Result};
+
+/// Makes `ws` with `setup`, captures it, runs `change`, and then packs what was captured to `p.tar`.
+fn pack_after(setup: &str, change: &str) -> (Scratch, PackReport) {
+    let scratch = Scratch::new();
+    scratch.sh(&format!("mkdir ws host; echo SECRET > host/f; cd ws; {setup}"));
+    let snapshot = scratch.open("ws");
+    scratch.sh(&format!("cd ws; {change}"));
+    let report = tarview::pack(&snapshot, Output::File(&scratch.path("p.tar")), &PackOptions::default()).unwrap();
+    scratch.sh("tarview check p.tar; fails grep SECRET p.tar");
+    (scratch, report)
+}
+
+fn exceptions(report: &PackReport) -> Vec<(&str, &str)> {
+    report
+        .remarks
+        .iter()
+        .filter(|remark| remark.is_exception)
+        .map(|remark| (std::str::from_utf8(&remark.path).unwrap(), remark.code))
+        .collect()
+}
+
+#[test]
+fn a_directory_or_a_file_swapped_for_a_link_pulls_in_no_host_file() {
+    let (scratch, report) = pack_after(
+        "mkdir d; echo mine > d/f; echo mine > g; touch h",
+        "rm -r d g h; ln -s ../host d; ln -s ../host/f g; mkfifo h",
+    );
+    assert_eq!(exceptions(&report), [("d/f", "unreadable"), ("g", "unreadable"), ("h", "unreadable")]);
+    scratch.sh("same $(tar tf p.tar) d/");
+}
+
+#[test]
+fn a_link_is_approved_on_the_graph_that_is_written() {
+    let (scratch, _) = pack_after(
+        "mkdir -p r/v1; echo right > r/config; ln -s r/v1 current; ln -s $PWD/current/../config l",
+        "ln -sfn ../host current",
+    );
+    assert_eq!(contents(&scratch.open("p.tar"), "l"), b"right\n");
+    let (scratch, report) = pack_after("echo x > z; ln -s $PWD/z l", "rm z");
+    assert_eq!(exceptions(&report), [("z", "vanished")]);
+    scratch.sh("exits 0 tar tvf p.tar; said \"l -> $PWD/ws/z\"");
+}
+
+#[test]
+fn files_that_grew_shrank_or_vanished_since_the_capture_are_whole_and_named() {
+    let (scratch, report) = pack_after(
+        "for f in grew leapt same shrank vanished; do seq 100 > $f; done",
+        "seq 200 > grew; seq 900000 > leapt; seq 10 > shrank; rm vanished",
+    );
+    assert_eq!(
+        exceptions(&report),
+        [("grew", "changed"), ("leapt", "changed"), ("shrank", "changed"), ("vanished", "vanished")]
+    );
+    scratch.sh("tarview diff ws p.tar");
+}
+
+/// Collects an archive, and runs a script when the first bytes come.
+struct Meddler<'a>(&'a Scratch, Option<&'a str>, Vec<u8>);
+
+impl Write for Meddler<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.1.take().map(|script| self.0.sh(script));
+        self.2.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Runs `change` when `ws/log` is open and partly read. What was written is in `p.tar`.
+fn pack_during(change: &str) -> (Scratch, Result<PackReport>) {
+    let (scratch, mut options) = (Scratch::new(), PackOptions::default());
+    scratch.sh("mkdir ws");
+    scratch.write("ws/log", text(1, 12 << 20));
+    scratch.sh("touch -d @1 ws/log; ln -s $PWD/ws/z ws/link; touch ws/z; cp ws/log before");
+    options.threads = Some(1);
+    let mut meddler = Meddler(&scratch, Some(change), Vec::new());
+    // The link's own piece comes first, and reading is a few pieces ahead of writing at most.
+    let change_when_open =
+        format!("soon bash -c 'ls -l /proc/{}/fd | grep -q \"$PWD/ws/log\"'; {change}", std::process::id());
+    meddler.1 = Some(&change_when_open);
+    let report = tarview::pack(&scratch.open("ws"), Output::Stream(&mut meddler), &options);
+    scratch.write("p.tar", meddler.2);
+    (scratch, report)
+}
+
+#[test]
+fn a_file_that_grows_while_it_is_read_is_taken_at_its_size_when_opened() {
+    let (scratch, report) = pack_during("echo more >> ws/log");
+    assert_eq!(exceptions(&report.unwrap()), [("log", "grew")]);
+    scratch.sh("tarview cat p.tar log | cmp - before");
+}
+
+#[test]
+fn a_stream_fails_and_is_not_whole_if_a_file_shrinks_or_is_rewritten_or_a_proof_is_lost() {
+    let rewrite = "sleep 0.2; echo XX | dd of=ws/log conv=notrunc status=none";
+    for change in [
+        "truncate -s 9M ws/log",
+        rewrite,
+        &format!("{rewrite}; echo more >> ws/log"),
+        &format!("{rewrite}; touch -d @1 ws/log"),
+        "rm ws/z",
+    ] {
+        let (scratch, report) = pack_during(change);
+        assert!(report.is_err(), "{change}");
+        scratch.sh("exits 1 tarview check p.tar");
+    }
+}
+
+#[test]
+fn a_file_output_starts_over_when_a_file_shrinks() {
+    sh(r#"
+        mkdir ws; truncate -s 100G ws/f; tarview pack ws p.tar.zst > $OUT 2>&1 &
+        soon bash -c "ls -l /proc/$!/fd | grep -q ws/f"; echo short > ws/f; code=0; wait $! || code=$?
+        same "$code $(tarview cat p.tar.zst f)" '1 short'; said 'f: changed'
+    "#);
+}
+
+#[test]
+fn a_log_that_is_appended_to_all_through_a_pack_is_named() {
+    sh(r#"
+        mkdir ws; seq 2000000 > ws/log; while :; do echo line >> ws/log; done > /dev/null 2>&1 & trap "kill $!" EXIT
+        exits 1 tarview pack ws p.tar.gz; said 'log: '
+        tarview cat p.tar.gz log > taken; cmp -n $(stat -c %s taken) taken ws/log
+    "#);
+}

@@ -1,0 +1,194 @@
+"""The jobs. Commands run in bash, with $A, $B the inputs, $M an empty mount point, $O an empty directory for output,
+and $C an empty directory for an index."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    timed: str
+    setup: str = ""
+
+    @property
+    def program(self) -> str:
+        return self.name.split()[0]
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    inputs: list[str]
+    ours: Contender
+    peers: list[Contender]
+    goal: float = 2
+    # What no tool could beat by much: the bare codec, or the same job on an extracted copy.
+    floor: Contender | None = None
+    # Jobs of one kind rank the peers alike, so a peer that keeps losing at a kind is not tried at it again.
+    kind: str = ""
+    cold: bool = False
+    label: str = field(default="")
+
+    @property
+    def title(self) -> str:
+        return f"{self.label or self.inputs[0]}: {self.name}"
+
+
+MOUNTERS = {
+    "tarview": 'tarview mount "$A" "$M"',
+    "fuse-archive -o nocache": 'fuse-archive -q -o notrim,nocache "$A" "$M"',
+    "fuse-archive": 'fuse-archive -q -o notrim "$A" "$M"',
+    "ratarmount-rs": 'ratarmount-rs --index-file "$C/index${M##*/}" "$A" "$M"',
+    "ratarmount": 'ratarmount -P 0 --index-file "$C/index${M##*/}" "$A" "$M"',
+    "archivemount": 'archivemount -o readonly "$A" "$M"',
+}
+# Some mounters return before the mount answers.
+ANSWERS = ' && until mountpoint -q "$M"; do :; done && stat "$M"'
+DECODERS = {"gz": "pigz -t", "zst": "zstd -tq", "xz": "xz -t -T0", "bz2": "lbzip2 -t"}
+
+GREP = "grep -r no-such-text . || test $? = 1"
+FIND = "find . -printf %s"
+RANDOM_READS = (
+    "python3 -c \"import os, random; f = os.open('1', os.O_RDONLY); r = random.Random(1); "
+    '[os.pread(f, 4096, r.randrange(1 << 19) << 12) for _ in range(10000)]"'
+)
+
+
+def on_mounts(name: str, inputs: list[str], timed: str, setup: str, goal: float, kind: str, **more: object) -> Job:
+    """A job for every mounter. `{mount}` in a command mounts $A on $M."""
+    contenders = [
+        Contender(mounter, timed.replace("{mount}", command + ANSWERS), setup.replace("{mount}", command + ANSWERS))
+        for mounter, command in MOUNTERS.items()
+    ]
+    compressed = not inputs[0].endswith(".tar")
+    if compressed and not kind.endswith("mount"):
+        # Unpacked first, fuse-archive reads a compressed archive faster, so that is the time to beat.
+        contenders[1:3] = contenders[2], contenders[1]
+    floor = more.get("floor")
+    floor = floor if isinstance(floor, Contender) else None
+    return Job(name, inputs, contenders[0], contenders[1:], goal, floor, f"{kind} {compressed}", bool(more.get("cold")))
+
+
+def mount(archive: str, goal: float = 2) -> Job:
+    decoder = DECODERS.get(archive.rpartition(".")[2])
+    floor = Contender(decoder, f'{decoder} "$A"') if decoder else None
+    return on_mounts("mount", [archive], "{mount}", "", goal, "mount", floor=floor)
+
+
+def mount_again(archive: str, goal: float = 2) -> Job:
+    return on_mounts("mount again", [archive], "{mount}", '{mount} && fusermount3 -u "$M" && sleep 1', goal, "remount")
+
+
+def use(name: str, archive: str, command: str, goal: float = 2, tree: str = "", kind: str = "tree") -> Job:
+    """`command`, run in a fresh mount; the floor is the same in the extracted `tree`."""
+    floor = Contender("extracted", f'cd "$B" && {command}') if tree else None
+    inputs = [archive, tree] if tree else [archive]
+    return on_mounts(name, inputs, f'cd "$M" && {command}', "{mount}", goal, kind, floor=floor)
+
+
+def command(name: str, inputs: list[str], ours: str, peers: dict[str, str], goal: float = 2, setup: str = "") -> Job:
+    others = [Contender(peer, timed) for peer, timed in peers.items()]
+    return Job(name, inputs, Contender("tarview", f"tarview {ours}", setup), others, goal)
+
+
+def by_tars(arguments: str, archive: str) -> dict[str, str]:
+    """GNU tar, with the fastest decompressor that it can be given, and bsdtar."""
+    helper = {"gz": "-I pigz", "xz": "-I 'xz -T0'"}.get(archive.rpartition(".")[2], "")
+    return {"tar": f"tar {helper} {arguments}", "bsdtar": f"bsdtar {arguments}"}
+
+
+def pack(tree: str, suffix: str, goal: float = 2) -> Job:
+    pipe = {"tar": "", "tar.zst": "| zstd -q -T0", "tar.gz": "| pigz"}[suffix]
+    peer = f'tar --sort=name -cf - -C "$A" . {pipe} > "$O/out" && sync "$O/out"'
+    return command(f"pack .{suffix}", [tree], f'pack "$A" "$O/out.{suffix}"', {f"tar {pipe}".strip(): peer}, goal)
+
+
+def restore(archive: str, goal: float = 2) -> Job:
+    ours = 'restore --outside-links keep "$A" "$O"'
+    return command("restore", [archive], ours, by_tars('-xf "$A" -C "$O"', archive), goal)
+
+
+def listing(archive: str, goal: float = 2) -> Job:
+    return command("ls", [archive], 'ls "$A"', by_tars('-tf "$A"', archive), goal)
+
+
+def linux_source() -> list[Job]:
+    one = "linux-source-6.1/net/socket.c"
+    restore_one, extract_one = f'restore "$A" "$O" {one}', by_tars(f'-xf "$A" -C "$O" {one}', "linux.tar.gz")
+    extract_both = (
+        'mkdir "$O/a" "$O/b" && tar -I pigz -xf "$A" -C "$O/a" && tar -I pigz -xf "$B" -C "$O/b" && '
+        '{ diff -r --no-dereference "$O/a" "$O/b" || test $? = 1; }'
+    )
+    picks = '{mount} && cd "$M" && xargs cat < "$B"'
+    return [
+        mount("linux.tar", 4),
+        use("find", "linux.tar", FIND, 5, "linux", "walk"),
+        use("grep -r", "linux.tar", GREP, 6, "linux"),
+        use("cp -a", "linux.tar", 'cp -a . "$O/copy"', 3, "linux"),
+        mount("linux.tar.gz", 3),
+        mount("linux.tar.zst"),
+        mount("linux.tar.xz"),
+        mount("linux.tar.bz2"),
+        mount_again("linux.tar.gz", 5),
+        *(use("grep -r", f"{order}.tar.{codec}", GREP, 5) for order in ("linux", "unsorted") for codec in ("gz", "zst")),
+        use("grep -r", "linux.tar.xz", GREP),
+        use("grep -r", "unsorted.tar.xz", GREP),
+        on_mounts("mount, 300 random files", ["linux.tar.gz", "linux.picks"], picks, "", 2.5, "random"),
+        pack("linux", "tar", 1.5),
+        pack("linux", "tar.zst", 1.3),
+        pack("linux", "tar.gz", 2.5),
+        restore("linux.tar", 1.5),
+        restore("linux.tar.gz"),
+        command("restore one file", ["linux.tar.gz"], restore_one, extract_one, 3),
+        command("restore one file again", ["linux.tar.gz"], restore_one, extract_one, 50, 'tarview ls "$A"'),
+        command("diff", ["linux.tar.gz", "edited.tar.gz"], 'diff "$A" "$B" || test $? = 1', {"tar": extract_both}, 5),
+        listing("linux.tar.gz", 3),
+        command("check", ["linux.tar.gz"], 'check "$A"', by_tars('-tf "$A"', "linux.tar.gz")),
+    ]
+
+
+def other_inputs() -> list[Job]:
+    second = '{mount} && M="$M.2" A="$B" && {mount}'
+    cat = "cat {} > /dev/null"
+    return [
+        mount("million.tar", 5),
+        mount_again("million.tar"),
+        mount_again("thousand.tar"),
+        use("find", "million.tar", FIND, 5, kind="walk"),
+        mount("twenty.tar.gz"),
+        listing("twenty.tar.gz"),
+        mount("python.tar.zst"),
+        use("grep -r", "python.tar.zst", GREP, tree="python"),
+        use("tar c", "python.tar.zst", "tar cf - . | cat", tree="python"),
+        on_mounts("cold: mount, grep -r", ["python.tar.zst"], f'{{mount}} && cd "$M" && {GREP}', "", 2, "tree", cold=True),
+        pack("python", "tar.gz"),
+        restore("python.tar.zst"),
+        mount("node.tar.gz"),
+        use("rg", "node.tar.gz", "rg -uu no-such-text . || test $? = 1", tree="node"),
+        use("rsync -a", "node.tar.gz", 'rsync -a . "$O/copy"', tree="node"),
+        use("git status", "repo.tar", "git -c safe.directory='*' --no-optional-locks status", tree="repo", kind="walk"),
+        mount("pax.tar"),
+        on_mounts("diff -r of two mounts", ["pax.tar", "node.tar"], 'diff -r --no-dereference "$M" "$M.2"', second, 2, "tree"),
+        pack("node", "tar.zst"),
+        restore("node.tar.gz"),
+        mount("rootfs.tar.xz"),
+        use("cp -a", "rootfs.tar.xz", 'cp -a . "$O/copy"', tree="rootfs"),
+        command("cat", ["rootfs.tar.xz"], 'cat "$A" etc/passwd', by_tars('-xOf "$A" ./etc/passwd', "rootfs.tar.xz")),
+        use("read one member", "large.tar", cat.format(1), tree="large", kind="large"),
+        use("10,000 random reads", "large.tar", RANDOM_READS, tree="large", kind="large"),
+        on_mounts("mount, read one member", ["large.tar.gz"], "{mount} && " + cat.format('"$M/1"'), "", 2, "large"),
+        pack("large", "tar"),
+        restore("large.tar"),
+        command("mount --image", ["image"], 'mount --image "$A" "$M"', {"umoci": 'umoci unpack --image "$A:v1" "$O/b"'}, 3),
+        Job(
+            "grep -r",
+            ["image", "flat.tar.gz"],
+            Contender("tarview", f'cd "$M" && {GREP}', 'tarview mount --image "$A" "$M"'),
+            [Contender("tarview (one .tar.gz)", f'cd "$M" && {GREP}', 'tarview mount "$B" "$M"')],
+            goal=1,
+        ),
+    ]
+
+
+def every() -> list[Job]:
+    return linux_source() + other_inputs()
