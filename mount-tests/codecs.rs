@@ -169,7 +169,7 @@ fn a_tar_gz_larger_than_the_temporary_directory_reads_whole_and_a_spill_that_doe
         tarview mount s.tgz m; cmp f m/f
         exits 2 tarview mount s.tzst n; said 'No space left' TMPDIR; test ! -e n
         exits 2 tarview ls - < <(cat s.tgz); said 'No space left'
-        same "$(tarview ls --no-cache s.tzst) $(ls -A $TMPDIR)" 'f '
+        tarview cat s.tzst f | cmp - f; exits 2 tarview cat s.tzst f f; said 'No space left'; same "$(ls -A $TMPDIR)" ''
     "#,
     );
 }

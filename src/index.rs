@@ -23,7 +23,7 @@ use std::time::SystemTime;
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored, and is in the
 /// machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0001);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0002);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
 /// The most that the cache takes on disk. Entries that were used longest ago go first.
@@ -40,7 +40,7 @@ pub struct Scan {
 impl Scan {
     fn columns(&mut self) -> Vec<&mut dyn Column> {
         self.tree
-            .columns()
+            .columns_mut()
             .into_iter()
             .chain(self.layouts.iter_mut().map(|layout| &mut layout.windows as &mut dyn Column))
             .collect()
@@ -143,24 +143,19 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Scan> +
 }
 
 /// Writes an entry, which appears whole or not at all.
-pub fn store(directory: &Path, key: &Key, scan: &mut Scan) -> io::Result<()> {
-    let describe = |column: &mut dyn Column| {
+pub fn store(directory: &Path, key: &Key, tree: &Tree, layouts: &[&Layout], seen: &Observations) -> io::Result<()> {
+    let tables: Vec<&dyn Column> =
+        tree.columns().into_iter().chain(layouts.iter().map(|layout| &layout.windows as &dyn Column)).collect();
+    let describe = |column: &&dyn Column| {
         (
             column.chunks().map(<[u8]>::len).sum::<usize>() / column.sizes().0,
             column.chunks().map(crc32fast::hash).collect(),
         )
     };
-    let columns: Vec<(usize, Vec<u32>)> = scan.columns().into_iter().map(describe).collect();
-    let len: usize = scan.columns().iter().zip(&columns).map(|(column, (rows, _))| rows * column.sizes().0).sum();
+    let columns: Vec<(usize, Vec<u32>)> = tables.iter().map(describe).collect();
+    let len: usize = tables.iter().zip(&columns).map(|(column, (rows, _))| rows * column.sizes().0).sum();
     let version = env!("CARGO_PKG_VERSION").into();
-    let header = Header {
-        version,
-        key: key.clone(),
-        summary: scan.tree.summary,
-        layouts: &scan.layouts,
-        seen: &scan.seen,
-        columns,
-    };
+    let header = Header { version, key: key.clone(), summary: tree.summary, layouts, seen, columns };
     let header = postcard::to_stdvec(&header).map_err(io::Error::other)?;
     let room = CAP.checked_sub((PREAMBLE + header.len() + len) as u64).ok_or(io::ErrorKind::FileTooLarge)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
@@ -171,7 +166,7 @@ pub fn store(directory: &Path, key: &Key, scan: &mut Scan) -> io::Result<()> {
     out.write_all(
         &[&MAGIC[..], &(header.len() as u32).to_le_bytes(), &crc32fast::hash(&header).to_le_bytes(), &header].concat(),
     )?;
-    for column in scan.columns() {
+    for column in tables {
         column.chunks().try_for_each(|chunk| out.write_all(chunk))?;
     }
     out.into_inner()?;

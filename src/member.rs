@@ -103,6 +103,16 @@ pub struct Member {
     pub xattrs: Xattrs,
 }
 
+impl Member {
+    /// Becomes `other`, in the room that it has already. `other` keeps only its names and attributes.
+    pub fn take_from(&mut self, other: &mut Member) {
+        self.path.clone_from(&other.path);
+        self.link.clone_from(&other.link);
+        (self.meta, self.hard_link, self.offset, self.data) = (other.meta, other.hard_link, other.offset, other.data);
+        (self.extents, self.xattrs) = (other.extents.take(), std::mem::take(&mut other.xattrs));
+    }
+}
+
 /// What to carry over that `pack` would normalize or `restore` would drop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preserve {

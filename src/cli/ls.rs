@@ -4,7 +4,7 @@ use super::json::{self, Object};
 use super::open::{self, Open};
 use super::{Outcome, print, report};
 use crate::path::Shown;
-use crate::{Entry, Kind, Meta, OpenOptions, Verdict};
+use crate::{Entry, Kind, Meta, Verdict};
 use jiff::tz::TimeZone;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -35,8 +35,7 @@ pub struct Ls {
 
 impl Ls {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let snapshot =
-            open::snapshot(&self.archive, &OpenOptions { contents: false, ..self.open.options(&self.paths)? })?;
+        let snapshot = open::snapshot(&self.archive, &self.open.options(&self.paths)?)?;
         print(|out| match (self.json, self.long.then(TimeZone::system)) {
             (true, _) => json::print_array(out, snapshot.walk().map(|entry| object(&entry))),
             (_, Some(zone)) => Ok(snapshot.walk().try_for_each(|entry| write_long(out, &entry, &zone))?),

@@ -1,19 +1,22 @@
 //! `tarview mount`, which is also what a server in the background runs.
 
 use super::launch::{self, Launched};
-use super::open::{self, Arguments, Open};
-use super::{Outcome, print, report};
+use super::open::{Arguments, Open};
+use super::{Outcome, print, progress, report};
 use crate::Snapshot;
+use crate::error::About;
 use crate::fs::{Fs, View};
 use crate::host::sys::Inherited;
 use crate::mounts::Point;
 use crate::mounts::server::{self, Flags, Settings};
+use crate::parallel;
 use crate::path::{self, shown};
 use anyhow::ensure;
 use clap::ValueEnum;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Validate an archive and mount it read-only
@@ -145,7 +148,9 @@ impl Mount {
             "{}: this is a directory; mount takes an archive, or an OCI layout with --image",
             shown(&self.archive)
         );
-        let snapshot = open::snapshot(&self.archive, &open_options)?;
+        let snapshot = Arc::new(progress::show(|| Snapshot::open_unsaved(&self.archive, &open_options))?);
+        report::findings(&self.archive, &snapshot);
+        snapshot.require_room().about(path::bytes(&self.archive))?;
         if self.serve.is_some() {
             inherited.close();
         }
@@ -169,7 +174,14 @@ impl Mount {
             timeout: options.timeout,
             flags,
         };
-        server::serve(Fs::new(snapshot, View { exact_links, owner }), &settings, ready)?;
+        let serve = || server::serve(Fs::new(snapshot.clone(), View { exact_links, owner }), &settings, ready);
+        if snapshot.is_compressed() {
+            snapshot.save_index();
+            serve()?;
+        } else {
+            // Writing the index takes a good part of the time that this scan did, so the mount does not wait for it.
+            parallel::both(|| snapshot.save_index(), serve).1?;
+        }
         Ok(Outcome::Done)
     }
 

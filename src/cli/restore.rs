@@ -5,7 +5,7 @@ use super::open::{self, Exclude, Open};
 use super::values::{self, Outside, Preserved};
 use super::{Outcome, print, progress, report};
 use crate::path::{Shown, shown};
-use crate::{Existing, OpenOptions, RestoreOptions, RestoreReport};
+use crate::{Existing, RestoreOptions, RestoreReport};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -57,10 +57,7 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let snapshot = open::snapshot(
-            &self.archive,
-            &OpenOptions { contents: !self.dry_run, ..self.exclude.apply(self.open.options(&self.paths)?) },
-        )?;
+        let snapshot = open::snapshot(&self.archive, &self.exclude.apply(self.open.options(&self.paths)?))?;
         let choices = [
             (self.overwrite, Existing::Overwrite),
             (self.skip_existing, Existing::Skip),

@@ -28,7 +28,7 @@ use std::time::{Duration, Instant, SystemTime};
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 const GENERATION: Generation = Generation(0);
 /// Reads that may wait on the server at once. The default, 12, would stall the prefetch.
-const BACKGROUND: u16 = 256;
+const BACKGROUND: u16 = 1024;
 /// Failed reads that are logged, so that a reader in a loop cannot fill the disk.
 const LOGGED: u32 = 1000;
 
@@ -50,13 +50,20 @@ impl Server {
         let mut config = Config::default();
         // More than there are cores, so that one slow decode does not hold up a listing.
         config.n_threads = Some(crate::parallel::threads() + 2);
-        let glue = Glue { planner: Mutex::new(Planner::default()), fs, helper, failures: AtomicU32::new(0) };
+        let glue = Glue {
+            planner: Mutex::new(Planner::new(fs.snapshot.is_compressed())),
+            fs,
+            helper,
+            failures: AtomicU32::new(0),
+        };
         // The kernel decides who may enter, by the mount's options.
         Session::from_fd(glue, device, SessionACL::All, config).map(Server)
     }
 
     /// Serves until the filesystem is unmounted.
     pub fn run(self) -> io::Result<()> {
+        // Waking a thread then does not preempt the waker, so requests gather and are served in runs.
+        crate::host::sys::schedule_as_batch();
         self.0.run()
     }
 }

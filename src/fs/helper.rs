@@ -115,6 +115,7 @@ impl Shared {
 
 /// The process itself: carries out the orders on standard input, in the mount at `point` if that still is `device`.
 pub fn run(point: &Path, device: u64) -> io::Result<()> {
+    rustix::thread::set_name(c"tarview-fetch")?;
     let Some(top) = isolate(point, device)? else { return Ok(()) };
     let mut beneath = Beneath::new(top.as_fd());
     for order in io::stdin().lock().split(0) {

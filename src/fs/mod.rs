@@ -11,6 +11,7 @@ use crate::snapshot::Snapshot;
 use crate::tree::{Id, Tree};
 use std::borrow::Cow;
 use std::io;
+use std::sync::Arc;
 
 /// How a mount shows its snapshot.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,7 +23,7 @@ pub struct View {
 }
 
 pub struct Fs {
-    snapshot: Snapshot,
+    snapshot: Arc<Snapshot>,
     view: View,
 }
 
@@ -36,7 +37,7 @@ pub struct Attributes {
 }
 
 impl Fs {
-    pub fn new(snapshot: Snapshot, view: View) -> Self {
+    pub fn new(snapshot: Arc<Snapshot>, view: View) -> Self {
         Fs { snapshot, view }
     }
 

@@ -9,9 +9,11 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 /// How much of one file is fetched. The kernel reads ahead through the rest by itself.
-pub const HEAD: u64 = 1 << 20;
+pub const HEAD: u64 = 4 << 20;
 /// The first window and the largest, in bytes.
-const WINDOW: (u64, u64) = (256 << 10, 8 << 20);
+const WINDOW: (u64, u64) = (256 << 10, 32 << 20);
+/// The largest in a compressed archive, where a marker's block should still be cached when the reader comes to it.
+const COMPRESSED_WINDOW: u64 = 6 << 20;
 /// What a member costs of a window, beyond its length.
 const OVERHEAD: u64 = 4096;
 /// Two files are neighbours if they are this close in the archive, or share a directory of at most `SMALL_DIR` entries.
@@ -38,10 +40,15 @@ pub struct Planner {
     recent: VecDeque<Id>,
     streams: VecDeque<Stream>,
     window: u64,
+    largest: u64,
     last_miss: Option<Instant>,
 }
 
 impl Planner {
+    pub fn new(compressed: bool) -> Self {
+        Planner { largest: if compressed { COMPRESSED_WINDOW } else { WINDOW.1 }, ..Planner::default() }
+    }
+
     /// Marks `id`. Returns whether it was not marked before.
     fn take(&mut self, id: Id) -> bool {
         let (word, bit) = (id as usize / 64, 1 << (id % 64));
@@ -54,7 +61,7 @@ impl Planner {
     /// Notes that a reader wanted the start of `file`. Returns the directories to list and the files to fetch, in order.
     pub fn missed(&mut self, tree: &Tree, file: Id, now: Instant) -> Vec<Id> {
         if self.last_miss.replace(now).is_some_and(|last| now.duration_since(last) > PAUSE) {
-            *self = Planner { last_miss: Some(now), ..Planner::default() };
+            *self = Planner { last_miss: Some(now), largest: self.largest, ..Planner::default() };
         }
         if let Some(stream) =
             self.streams.iter().position(|stream| stream.marker == file).and_then(|at| self.streams.remove(at))
@@ -78,7 +85,7 @@ impl Planner {
 
     /// The next window: the files of `dir`, which may be read in any order, and then on through the archive.
     fn plan(&mut self, tree: &Tree, dir: Option<Id>, mut stream: Stream) -> Vec<Id> {
-        self.window = (self.window * 2).clamp(WINDOW.0, WINDOW.1);
+        self.window = (self.window * 2).clamp(WINDOW.0, self.largest);
         let (from, backward) = (stream.frontier, stream.backward);
         let has_data = |id: Id| tree.node(id).size() > 0;
         let onward = (1..).map_while(|step| {
@@ -97,7 +104,12 @@ impl Planner {
             if node.is_gone() || !(has_data(id) || node.kind() == Kind::Dir) || !self.take(id) {
                 continue;
             }
-            room = room.saturating_sub(node.size().min(HEAD) + OVERHEAD);
+            room = room.saturating_sub(node.size() + OVERHEAD);
+            // Going past a long file before the reader has been through it would take a decoder away from under it.
+            if is_onward && self.largest == COMPRESSED_WINDOW && node.size() > HEAD {
+                window.extend(marker.take());
+                break;
+            }
             if is_onward && marker.is_none() && has_data(id) && node.nlink == 1 {
                 marker = Some(id);
             } else {
@@ -112,7 +124,8 @@ impl Planner {
             self.streams.push_front(Stream { marker, ..stream });
             self.streams.truncate(MEMORY);
         }
-        window.sort_unstable();
+        // Listings first: each is a round trip, which would otherwise wait behind the reads before it.
+        window.sort_unstable_by_key(|&id| (has_data(id), id));
         window
     }
 }
@@ -143,7 +156,7 @@ mod tests {
     /// How many of `reads` miss, and how many members are fetched.
     fn run(tree: &Tree, reads: impl Iterator<Item = Id>) -> (usize, usize) {
         let (mut planner, mut fetched, mut misses, now) =
-            (Planner::default(), std::collections::HashSet::new(), 0, Instant::now());
+            (Planner::new(false), std::collections::HashSet::new(), 0, Instant::now());
         for file in reads {
             if !fetched.contains(&file) {
                 misses += 1;

@@ -65,3 +65,9 @@ pub fn is_ignored(signal: libc::c_int) -> bool {
         libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }
+
+/// Has the scheduler treat this thread, and those that it starts, as `SCHED_BATCH`.
+pub fn schedule_as_batch() {
+    // SAFETY: all zeros are a valid `sched_param`, which the call only reads. If it fails, nothing changes.
+    unsafe { libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_BATCH, &std::mem::zeroed()) };
+}

@@ -5,8 +5,10 @@ use crate::error::{About, Error, Result};
 use crate::host::{self, NewFile};
 use crate::monitor::Monitor;
 use crate::path;
+use rustix::fs::Advice;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroU64;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -129,6 +131,13 @@ impl Sink<'_> {
         let len = self.unsynced.end - self.unsynced.start;
         if let Some(file) = self.file.filter(|_| len >= WRITEBACK) {
             host::sys::start_writeback(file, self.unsynced.start, len);
+            // What is on disk by now need not push other things out of memory, and its pages are the cheapest to use again.
+            let _ = rustix::fs::fadvise(
+                file,
+                self.unsynced.start.saturating_sub(16 * WRITEBACK),
+                NonZeroU64::new(self.unsynced.start.min(16 * WRITEBACK).saturating_sub(2 * WRITEBACK).max(1)),
+                Advice::DontNeed,
+            );
             self.unsynced.start = self.unsynced.end;
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::index::{self, Key, Scan};
 use crate::member::Member;
 use crate::monitor::Monitor;
 use crate::observation::{Code, Observation, Observations};
-use crate::source::{self, BlockCache, Layout, Pass, Source, Spill};
+use crate::source::{self, BlockCache, Layout, Pass, Source};
 use crate::tar::{self, ScanOptions};
 use crate::tree::Builder;
 use crate::{host, limits, parallel, tar_block};
@@ -22,7 +22,6 @@ const CACHE_FROM: (u64, u64, Duration) = (20_000, 8 << 20, Duration::from_millis
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Read,
-    List,
     /// The archive itself is read, and all findings are kept.
     Check {
         strict: bool,
@@ -46,42 +45,30 @@ pub fn open(
     if parts.len() > limits::LAYERS {
         return Err(Error::Unmet(format!("there are {} layers, and the limit is {}", parts.len(), limits::LAYERS)));
     }
-    let spills: Vec<Spill> = parts.iter().map(|_| Spill::default()).collect();
     let place =
         options.cache.as_ref().filter(|_| !matches!(purpose, Purpose::Check { .. })).zip(key(&parts, layered, options));
     let cached = place.as_ref().and_then(|(directory, key)| {
         let (parts, options) = (parts.clone(), OpenOptions { monitor: Monitor::default(), ..options.clone() });
-        index::load(directory, key, move || scan(&parts, None, layered, &options, Purpose::List).ok())
+        index::load(directory, key, move || scan(&parts, layered, &options, Purpose::Read).ok())
     });
-    // Whether the spill fits is found out now, and not under a reader. A fresh scan may find that it does, being holes.
-    let require_room = |scan: &Scan| {
-        let mut spilled = spills.iter().zip(&scan.layouts).zip(&parts).filter(|_| purpose == Purpose::Read);
-        spilled.try_for_each(|((spill, layout), part)| spill.require_room(layout.spilled_len()).about(&part.name))
-    };
-    let scan = match cached.filter(|scan| require_room(scan).is_ok()) {
-        Some(scan) => scan,
+    let (scan, unsaved) = match cached {
+        Some(scan) => (scan, None),
         None => {
             let started = Instant::now();
-            let mut scan = scan(&parts, (purpose == Purpose::Read).then_some(&spills), layered, options, purpose)?;
-            if let Some((directory, key)) =
-                place.filter(|_| is_worth_caching(&scan, &parts, started.elapsed(), options))
-            {
-                index::store(directory, &key, &mut scan)
-                    .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
-            }
+            let scan = scan(&parts, layered, options, purpose)?;
             host::sys::release_memory();
-            require_room(&scan)?;
-            scan
+            let place = place.filter(|_| is_worth_caching(&scan, &parts, started.elapsed(), options));
+            (scan, place.map(|(directory, key)| (directory.clone(), key)))
         }
     };
     let cache = cache.unwrap_or_else(|| BlockCache::new(options.cache_size));
     let locations = parts.iter().filter_map(|part| part.location.clone()).collect();
-    let source = |((part, layout), spill): ((Part, Layout), Spill)| {
-        let codec = layout.codec;
-        (Source::new(part.input, Arc::new(layout), spill, &cache), codec)
-    };
-    let sources = parts.into_iter().zip(scan.layouts).zip(spills).map(source).collect();
-    Ok(Snapshot { locations, ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options) })
+    let sources = parts
+        .into_iter()
+        .zip(scan.layouts)
+        .map(|(part, layout)| Source::new(part.input, Arc::new(layout), &cache))
+        .collect();
+    Ok(Snapshot { locations, unsaved, ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options) })
 }
 
 fn key(parts: &[Part], layered: bool, options: &OpenOptions) -> Option<Key> {
@@ -105,25 +92,18 @@ fn is_worth_caching(scan: &Scan, parts: &[Part], took: Duration, options: &OpenO
     is_whole && (scan.tree.summary.members >= CACHE_FROM.0 || bytes >= CACHE_FROM.1 || took >= CACHE_FROM.2)
 }
 
-fn scan(
-    parts: &[Part],
-    spills: Option<&[Spill]>,
-    layered: bool,
-    options: &OpenOptions,
-    purpose: Purpose,
-) -> Result<Scan> {
+fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpose) -> Result<Scan> {
     options.monitor.expect("validating", parts.iter().map(|part| part.input.len()).sum());
     let mut builder = Builder::new(options.quotas.members, options.strip_components);
     let (mut layouts, mut seen) = (Vec::new(), purpose.observations());
-    let read = |number: usize, take: &mut dyn FnMut(&Member, &mut Observations) -> bool| {
-        let pass =
-            Pass { monitor: &options.monitor, salvage: options.salvage, spill: spills.map(|spills| &spills[number]) };
+    let read = |number: usize, take: &mut dyn FnMut(&mut Member) -> bool| {
+        let pass = Pass { monitor: &options.monitor, salvage: options.salvage };
         scan_part(&parts[number], pass, options, purpose, take).about(&parts[number].name)
     };
     if layered {
         let collect = |(): &mut (), number| {
             let mut members = Vec::new();
-            let scanned = read(number, &mut |member, _| {
+            let scanned = read(number, &mut |member| {
                 members.push(member.clone());
                 true
             });
@@ -144,8 +124,10 @@ fn scan(
             },
         )?;
     } else {
-        let (layout, found) = read(0, &mut |member, found| builder.add(member, found))?;
+        let mut placed = purpose.observations();
+        let (layout, found) = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(0, take))?;
         seen.absorb(found, None);
+        seen.absorb(placed, None);
         layouts.push(layout);
     }
     let tree = builder.finish();
@@ -155,12 +137,48 @@ fn scan(
     Ok(Scan { tree, layouts, seen })
 }
 
+/// Runs `scan`, while another thread hands the members that it finds to `add`, until that returns false.
+fn build_meanwhile<T>(
+    mut add: impl FnMut(&Member) -> bool + Send,
+    scan: impl FnOnce(&mut dyn FnMut(&mut Member) -> bool) -> T,
+) -> T {
+    const BATCH: usize = 512;
+    let ((filled, to_add), (emptied, to_fill)) =
+        (crossbeam_channel::bounded::<(Vec<Member>, usize)>(4), crossbeam_channel::unbounded());
+    // Batches go round, and their members with them, so that names are not allocated again.
+    let build = move || {
+        to_add.into_iter().all(|(batch, count)| {
+            let has_room = batch[..count].iter().all(&mut add);
+            let _ = emptied.send(batch);
+            has_room
+        })
+    };
+    let scan = move || {
+        let (mut batch, mut count) = (Vec::new(), 0);
+        let scanned = scan(&mut |member| {
+            batch.resize_with(batch.len().max(count + 1), Member::default);
+            batch[count].take_from(member);
+            count += 1;
+            count < BATCH
+                || filled
+                    .send((
+                        std::mem::replace(&mut batch, to_fill.try_recv().unwrap_or_default()),
+                        std::mem::take(&mut count),
+                    ))
+                    .is_ok()
+        });
+        let _ = filled.send((batch, count));
+        scanned
+    };
+    parallel::both(build, scan).1
+}
+
 fn scan_part(
     part: &Part,
     pass: Pass<'_>,
     options: &OpenOptions,
     purpose: Purpose,
-    take: &mut dyn FnMut(&Member, &mut Observations) -> bool,
+    take: &mut dyn FnMut(&mut Member) -> bool,
 ) -> std::io::Result<(Layout, Observations)> {
     let mut seen = purpose.observations();
     let scan_options = ScanOptions {
@@ -175,7 +193,7 @@ fn scan_part(
                 if purpose == (Purpose::Check { strict: true }) {
                     findings::strict_objections(member).for_each(|objection| seen.push(objection.at(member.offset)));
                 }
-                take(member, seen)
+                take(member)
             })
         })
     };
@@ -189,10 +207,7 @@ fn scan_part(
         && (options.salvage || seen.counts.keys().all(|code| code.severity() < Severity::Error))
     {
         let shared = Arc::new(Layout { damaged: Vec::new(), ..layout });
-        wrong_digest = part::mismatch(
-            &Source::new(part.input.clone(), shared.clone(), Spill::default(), &BlockCache::new(None)),
-            digest,
-        );
+        wrong_digest = part::mismatch(&Source::new(part.input.clone(), shared.clone(), &BlockCache::new(None)), digest);
         layout = Layout::clone(&shared);
     }
     if let (Some(found), Some(Digest::Stored(expected) | Digest::Decompressed(expected))) =

@@ -1,7 +1,7 @@
 //! Validating an archive and reporting all that was found.
 
 use super::archive::Purpose;
-use super::{OpenOptions, Snapshot, Store};
+use super::{OpenOptions, Snapshot};
 use crate::error::{Error, Result};
 use crate::findings::{self, Severity};
 use crate::member::Kind;
@@ -77,9 +77,7 @@ fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> V
     (report.members, report.size, report.counts) =
         (tree.summary.members, tree.summary.size, snapshot.seen.counts.clone());
     (report.suggested_root, report.is_image) = (snapshot.suggested_root(), snapshot.looks_like_image());
-    if let Store::Archive(sources) = &snapshot.store {
-        report.compression = sources.iter().map(|&(_, codec)| codec).collect();
-    }
+    report.compression = snapshot.sources().iter().map(|source| source.layout.codec).collect();
     let mut links = Vec::new();
     // In a part of a tree, links would be judged by what is missing from it.
     if options.salvage || report.counts.keys().all(|code| code.severity() < Severity::Error) {

@@ -18,7 +18,7 @@ pub struct Opener<'a> {
 }
 
 enum Way<'a> {
-    Archive(&'a [(Source, Option<crate::source::Codec>)]),
+    Archive(&'a [Source]),
     Directory(Beneath<'a>),
 }
 
@@ -53,7 +53,7 @@ impl<'a> Opener<'a> {
     pub fn open(&mut self, id: Id) -> io::Result<Content<'a>> {
         let (snapshot, node) = (self.snapshot, self.snapshot.tree.node(id));
         let (meta, bytes) = match &mut self.way {
-            Way::Archive(sources) => (node.meta(), Bytes::Archived(&sources[usize::from(node.source)].0)),
+            Way::Archive(sources) => (node.meta(), Bytes::Archived(&sources[usize::from(node.source)])),
             Way::Directory(beneath) => {
                 let dir = beneath.dir(&snapshot.tree.path(node.parent))?;
                 // If it has become a FIFO or a terminal, opening it must neither wait nor take hold.

@@ -2,7 +2,7 @@
 
 use super::archive::{self, Purpose};
 use super::part::{self, Digest, Part};
-use super::{ImageChoice, OpenOptions, Snapshot, Store, directory};
+use super::{ImageChoice, OpenOptions, Snapshot, directory};
 use crate::error::{About, Error, Result};
 use crate::limits;
 use crate::member::Kind;
@@ -102,10 +102,7 @@ impl ReadAt for Nested {
     }
 
     fn verify(&self) -> io::Result<()> {
-        match &self.0.store {
-            Store::Archive(sources) => sources.iter().try_for_each(|(source, _)| source.verify()),
-            Store::Directory(_) => Ok(()),
-        }
+        self.0.sources().iter().try_for_each(ReadAt::verify)
     }
 }
 
@@ -310,16 +307,10 @@ pub fn open(
     let (name, cache) = (path::bytes(source).to_vec(), BlockCache::new(options.cache_size));
     let (snapshot, part) = if !is_dir {
         let part = Part::open(source, options)?;
-        // The layers are read from it whatever the purpose.
-        let outer = OpenOptions {
-            cache: plain.cache.clone().filter(|_| !matches!(purpose, Purpose::Check { .. })),
-            ..plain.clone()
-        };
-        (
-            archive::open(vec![part.clone()], false, &outer, Purpose::Read, Some(cache.clone()))?
-                .accept(source, &plain)?,
-            Some(part),
-        )
+        let outer =
+            archive::open(vec![part.clone()], false, &plain, purpose, Some(cache.clone()))?.accept(source, &plain)?;
+        outer.save_index();
+        (outer, Some(part))
     } else if ["index.json", "manifest.json"].iter().any(|file| source.join(file).exists()) {
         (directory::capture(source, &Default::default(), &plain)?, None)
     } else {

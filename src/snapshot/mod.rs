@@ -17,11 +17,12 @@ pub use options::{ImageChoice, OpenOptions};
 
 use crate::error::{About, Error, Remark, Result};
 use crate::findings::Severity;
+use crate::index::{self, Key};
 use crate::links::{self, Resolver};
 use crate::monitor::Monitor;
 use crate::observation::{Code, Observation, Observations};
 use crate::path;
-use crate::source::{Codec, Source};
+use crate::source::{self, Source};
 use crate::tree::{Id, TOP, Tree};
 use archive::Purpose;
 use parking_lot::Mutex;
@@ -62,19 +63,48 @@ pub struct Snapshot {
     /// The files or the directory that it is read from, where they have paths.
     pub(crate) locations: Vec<PathBuf>,
     pub(crate) monitor: Monitor,
+    /// Where its index belongs, if it was scanned and is worth caching.
+    unsaved: Option<(PathBuf, Key)>,
 }
 
 enum Store {
-    /// A source for each layer, with its compression.
-    Archive(Vec<(Source, Option<Codec>)>),
+    /// A source for each layer.
+    Archive(Vec<Source>),
     Directory(OwnedFd),
 }
 
 impl Snapshot {
     /// Reads an archive through and validates it, or captures a directory's members. `-` is standard input.
     pub fn open(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Snapshot> {
-        let purpose = if options.contents { Purpose::Read } else { Purpose::List };
-        Snapshot::load(source.as_ref(), options, purpose)?.accept(source.as_ref(), options)
+        let mut snapshot = Snapshot::open_unsaved(source.as_ref(), options)?;
+        snapshot.save_index();
+        snapshot.unsaved = None;
+        Ok(snapshot)
+    }
+
+    /// The same, leaving it to the caller when to [`Snapshot::save_index`].
+    pub(crate) fn open_unsaved(source: &Path, options: &OpenOptions) -> Result<Snapshot> {
+        Snapshot::load(source, options, Purpose::Read)?.accept(source, options)
+    }
+
+    pub(crate) fn save_index(&self) {
+        if let Some((directory, key)) = &self.unsaved {
+            let layouts: Vec<_> = self.sources().iter().map(|source| &*source.layout).collect();
+            index::store(directory, key, &self.tree, &layouts, &self.seen)
+                .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
+        }
+    }
+
+    fn sources(&self) -> &[Source] {
+        match &self.store {
+            Store::Archive(sources) => sources,
+            Store::Directory(_) => &[],
+        }
+    }
+
+    /// Fails unless there is room for all that reading it out of order could spill.
+    pub(crate) fn require_room(&self) -> std::io::Result<()> {
+        source::require_room(self.sources().iter().map(|source| source.layout.spilled_len()).sum())
     }
 
     /// Opens `source` whatever is wrong with it, as far as it goes.
@@ -120,6 +150,7 @@ impl Snapshot {
             resolver: Mutex::default(),
             locations: Vec::new(),
             monitor: options.monitor.clone(),
+            unsaved: None,
         }
     }
 
@@ -226,7 +257,7 @@ impl Snapshot {
 
     /// Whether it was made of layers.
     pub(crate) fn is_layered(&self) -> bool {
-        self.is_image || matches!(&self.store, Store::Archive(sources) if sources.len() > 1)
+        self.is_image || self.sources().len() > 1
     }
 
     pub(crate) fn is_directory(&self) -> bool {
@@ -235,6 +266,6 @@ impl Snapshot {
 
     /// Whether reading its files out of order costs more than reading them in order.
     pub(crate) fn is_compressed(&self) -> bool {
-        matches!(&self.store, Store::Archive(sources) if sources.iter().any(|(_, codec)| codec.is_some()))
+        self.sources().iter().any(|source| source.layout.codec.is_some())
     }
 }

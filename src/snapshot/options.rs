@@ -32,8 +32,6 @@ pub struct OpenOptions {
     pub cache: Option<PathBuf>,
     /// Bytes of memory for decoded blocks, or `None` to suit the archive.
     pub cache_size: Option<u64>,
-    /// Whether file contents will be read. Saying no makes some archives open faster; they can still be read.
-    pub contents: bool,
     /// Where opening, and later jobs on the snapshot, report progress.
     pub monitor: Monitor,
 }
@@ -53,7 +51,6 @@ impl Default for OpenOptions {
             exclude_from: Vec::new(),
             cache: crate::index::directory(),
             cache_size: None,
-            contents: true,
             monitor: Monitor::default(),
         }
     }

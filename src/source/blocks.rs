@@ -1,13 +1,14 @@
 //! Random access to a compressed stream: finding a block's piece, and decoding each block once.
 
+use super::BLOCK;
 use super::cache::BlockCache;
 use super::codec::{Codec, Decoder};
 use super::input::{Input, fit};
 use super::layout::{LONG_PIECE, Layout};
-use super::{BLOCK, Spill};
+use super::spill::Spill;
 use lru::LruCache;
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -16,8 +17,11 @@ use std::sync::Arc;
 /// Decoders left standing in the middle of a piece, so that a reader who comes back need not start it again.
 const PARKED: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
-/// A decoder, and the block that it gives next.
-type Cursor = Option<(Decoder, usize)>;
+/// A reader that asks for a block this far past a long piece's decoder is not the one that brought it there.
+const LEAP: usize = 32;
+
+/// A decoder, the block that it gives next, and whether it spills what it decodes.
+type Cursor = Option<(Decoder, usize, bool)>;
 
 pub struct Blocks {
     input: Input,
@@ -26,6 +30,8 @@ pub struct Blocks {
     /// The number of each piece's first block, and then the count of blocks. No block spans two pieces.
     first_blocks: Vec<usize>,
     spill: Spill,
+    /// The long pieces that have been decoded from their start before.
+    entered: Mutex<BTreeSet<usize>>,
     cache: Arc<BlockCache>,
     id: usize,
     /// Holding a piece's cursor is the right to decode it.
@@ -35,7 +41,7 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    pub fn new(input: Input, codec: Codec, layout: Arc<Layout>, spill: Spill, cache: Arc<BlockCache>) -> Arc<Self> {
+    pub fn new(input: Input, codec: Codec, layout: Arc<Layout>, cache: Arc<BlockCache>) -> Arc<Self> {
         let lens = || layout.ranges().map(|range| range.end - range.start);
         let count = |len: u64| len.div_ceil(BLOCK as u64) as usize;
         let mut first_blocks = vec![0];
@@ -46,7 +52,8 @@ impl Blocks {
             codec,
             layout,
             first_blocks,
-            spill,
+            spill: Spill::default(),
+            entered: Mutex::default(),
             cache,
             id,
             cursors: Mutex::new(LruCache::new(PARKED)),
@@ -112,27 +119,37 @@ impl Blocks {
         if cached.is_some() || self.spill.holds(start, len) {
             return Ok(cached);
         }
-        let (mut decoder, mut next) = match cursor.take() {
-            Some((decoder, next)) if next <= block => (decoder, next),
+        // One reader going forward needs no spill. Coming back, or a second reader, shows that the bytes are wanted again.
+        let range = self.layout.range(piece);
+        let is_long = range.end - range.start > LONG_PIECE;
+        let (mut decoder, mut next, spills) = match cursor.take() {
+            Some((decoder, next, spills)) if next <= block => {
+                (decoder, next, spills || (is_long && block - next > LEAP))
+            }
+            // Guessing ahead is no reason to start a long piece again.
+            parked if is_long && ahead && self.entered.lock().contains(&piece) => {
+                *cursor = parked;
+                return Ok(None);
+            }
             _ => {
                 let entry = &self.layout.pieces[piece];
-                (self.codec.open(&self.input, entry, self.layout.window(entry)?)?, self.first_blocks[piece])
+                let decoder = self.codec.open(&self.input, entry, self.layout.window(entry)?)?;
+                (decoder, self.first_blocks[piece], is_long && !self.entered.lock().insert(piece))
             }
         };
-        let range = self.layout.range(piece);
         loop {
             let (start, len) = self.span(piece, next);
             let mut bytes = self.cache.buffers.take(len);
             decoder.read_exact(&mut bytes)?;
             self.input.verify()?;
-            if range.end - range.start > LONG_PIECE && !self.spill.holds(start, len) {
+            if spills && !self.spill.holds(start, len) {
                 self.spill.write(&bytes, start)?;
             }
             let bytes = Arc::new(bytes);
             self.cache.insert((self.id, next), bytes.clone(), ahead && next == block);
             next += 1;
             if next > block {
-                *cursor = (next < self.first_blocks[piece + 1]).then_some((decoder, next));
+                *cursor = (next < self.first_blocks[piece + 1]).then_some((decoder, next, spills));
                 return Ok(Some(bytes));
             }
         }

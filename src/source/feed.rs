@@ -2,7 +2,7 @@
 
 use super::codec::{Codec, Decoder};
 use super::input::{Input, Reader, read_some};
-use super::layout::{Entries, LONG_PIECE, Layout, Piece};
+use super::layout::{Entries, Layout, Piece};
 use super::{BLOCK, Pass};
 use crate::host;
 use crate::observation::{Code, Observation};
@@ -13,13 +13,6 @@ use std::ops::Range;
 
 /// No codec gives more than this for a byte of input, so a piece that claims to is damaged in its length too.
 const DENSEST: u64 = 32 * 1024;
-
-/// Decoded bytes on their way to the scanner.
-pub struct Chunk {
-    pub bytes: Vec<u8>,
-    /// Whether they are so far into a piece that they belong in the spill file.
-    pub spill: bool,
-}
 
 /// A piece that decodes without any other.
 pub struct Job {
@@ -36,7 +29,7 @@ pub struct Feed<'a> {
     pub out: u64,
     codec: Codec,
     pass: Pass<'a>,
-    sender: Sender<Chunk>,
+    sender: Sender<Vec<u8>>,
     /// How much of the output a checksum has vouched for, and where in the input that ended.
     checked: (u64, u64),
     /// How far into the input the monitor has been told that we are.
@@ -46,7 +39,7 @@ pub struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(input: &'a Input, codec: Codec, pass: Pass<'a>, sender: Sender<Chunk>, buffers: &'a Buffers) -> Self {
+    pub fn new(input: &'a Input, codec: Codec, pass: Pass<'a>, sender: Sender<Vec<u8>>, buffers: &'a Buffers) -> Self {
         let entries = Entries::new(input.len());
         Feed {
             input,
@@ -137,24 +130,14 @@ impl<'a> Feed<'a> {
         self.entries.push(Piece { start: self.out, ..piece }, window)
     }
 
-    fn send(&mut self, bytes: Vec<u8>, spill: bool) -> io::Result<()> {
+    /// Hands on output in a buffer from [`Feed::buffers`].
+    pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
         if bytes.is_empty() {
             self.buffers.give(bytes);
             return Ok(());
         }
         self.out += bytes.len() as u64;
-        self.sender.send(Chunk { bytes, spill }).map_err(|_| ErrorKind::BrokenPipe.into())
-    }
-
-    /// Hands on output in a buffer from [`Feed::buffers`].
-    pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        self.send(bytes, false)
-    }
-
-    /// Hands on output of the piece last begun, in a codec where no other piece can start before its end.
-    fn push_of_piece(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        let spill = self.entries.pieces.last().is_some_and(|piece| self.out - piece.start >= LONG_PIECE);
-        self.send(bytes, spill)
+        self.sender.send(bytes).map_err(|_| ErrorKind::BrokenPipe.into())
     }
 
     /// Decodes the rest of the piece last begun. `position` tells how far into the input `decoder` is.
@@ -162,7 +145,7 @@ impl<'a> Feed<'a> {
         loop {
             let (bytes, result) = next_block(decoder, self.buffers);
             let ended = bytes.len() < BLOCK;
-            self.push_of_piece(bytes)?;
+            self.push(bytes)?;
             self.reached(position(decoder))?;
             if result.is_err() || ended {
                 return result;
@@ -192,7 +175,7 @@ impl<'a> Feed<'a> {
                 let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
                 self.checked(from);
                 self.begin(job.piece, &[])?;
-                blocks.into_iter().try_for_each(|bytes| self.push_of_piece(bytes))?;
+                blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;
                 match (
                     rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from))),
                     job.len,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::io;
 use std::ops::Range;
 
-/// A piece longer than this is too costly to decode from its start on each visit, so it is spilled.
+/// A piece longer than this is too costly to decode from its start on each visit, so it is spilled if it is read out of order.
 /// It is above the 24 MiB blocks of `xz -T`.
 pub const LONG_PIECE: u64 = 32 << 20;
 

@@ -13,6 +13,7 @@ mod gzip_entry;
 mod input;
 mod layout;
 mod lz4;
+mod plain;
 mod spill;
 mod stream;
 mod xz;
@@ -22,14 +23,13 @@ pub use cache::BlockCache;
 pub use codec::Codec;
 pub use input::{Input, ReadAt, WatchedFile, fit};
 pub use layout::Layout;
-pub use spill::{Spill, spool};
+pub use spill::{require_room, spool};
 pub use stream::Stream;
 
 use crate::monitor::Monitor;
 use crate::observation::Observation;
 use crate::parallel::{self, Buffers};
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
 /// The unit in which decoded bytes are handed on and cached.
@@ -41,8 +41,6 @@ pub struct Pass<'a> {
     pub monitor: &'a Monitor,
     /// Go on past a damaged piece where the format allows.
     pub salvage: bool,
-    /// Where to keep what cannot be entered in the middle, if contents will be read.
-    pub spill: Option<&'a Spill>,
 }
 
 /// Gives `read` the decompressed stream of `input`, decoding on other threads meanwhile.
@@ -54,7 +52,7 @@ pub fn scan<T>(
     read: impl FnOnce(&mut dyn Stream) -> io::Result<T>,
 ) -> io::Result<(T, Layout, Vec<Observation>)> {
     let Some(codec) = Codec::of(input)? else {
-        let result = read(&mut stream::Plain::new(input, pass.monitor));
+        let result = plain::scan(input, pass.monitor, read);
         input.verify()?;
         return Ok((result?, Layout::plain(input.len()), Vec::new()));
     };
@@ -62,7 +60,7 @@ pub fn scan<T>(
     let (sender, receiver) = crossbeam_channel::bounded(16);
     let (decoded, result) = parallel::both(
         || feed::Feed::new(input, codec, pass, sender, &buffers).run(),
-        || read(&mut stream::Decoded::new(receiver, &buffers, pass.spill)),
+        || read(&mut stream::Decoded::new(receiver, &buffers)),
     );
     input.verify()?;
     let result = result?;
@@ -73,22 +71,20 @@ pub fn scan<T>(
 /// The decompressed stream of a scanned archive, readable at any offset from any thread.
 pub struct Source {
     input: Input,
-    len: u64,
-    damaged: Vec<Range<u64>>,
+    pub layout: Arc<Layout>,
     blocks: Option<Arc<blocks::Blocks>>,
 }
 
 impl Source {
-    pub fn new(input: Input, layout: Arc<Layout>, spill: Spill, cache: &Arc<BlockCache>) -> Source {
-        let (len, damaged) = (layout.len, layout.damaged.clone());
-        let blocks = layout.codec.map(|codec| blocks::Blocks::new(input.clone(), codec, layout, spill, cache.clone()));
-        Source { input, len, damaged, blocks }
+    pub fn new(input: Input, layout: Arc<Layout>, cache: &Arc<BlockCache>) -> Source {
+        let blocks = layout.codec.map(|codec| blocks::Blocks::new(input.clone(), codec, layout.clone(), cache.clone()));
+        Source { input, layout, blocks }
     }
 
     /// How many of the `len` bytes at `offset` come before the first that is missing or failed a checksum.
     pub fn sound_len(&self, offset: u64, len: u64) -> u64 {
-        let next = self.damaged.get(self.damaged.partition_point(|range| range.end <= offset));
-        next.map_or(self.len, |range| range.start).saturating_sub(offset).min(len)
+        let next = self.layout.damaged.get(self.layout.damaged.partition_point(|range| range.end <= offset));
+        next.map_or(self.layout.len, |range| range.start).saturating_sub(offset).min(len)
     }
 
     /// Fills `buffer` with the archive's bytes, or fails.
@@ -108,11 +104,11 @@ impl Source {
 
 impl ReadAt for Source {
     fn len(&self) -> u64 {
-        self.len
+        self.layout.len
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let count = input::fit(buffer.len(), offset, self.len);
+        let count = input::fit(buffer.len(), offset, self.layout.len);
         self.read_exact_at(&mut buffer[..count], offset).map(|()| count)
     }
 

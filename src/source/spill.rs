@@ -32,6 +32,16 @@ fn explain(error: io::Error) -> io::Error {
     ))
 }
 
+/// Fails unless `len` bytes could be spilled.
+pub fn require_room(len: u64) -> io::Result<()> {
+    let has_room = || host::open_dir(&directory()).and_then(host::free_space).map(|free| free >= len);
+    if len == 0 || has_room().map_err(explain)? {
+        Ok(())
+    } else {
+        Err(explain(io::Error::from_raw_os_error(libc::ENOSPC)))
+    }
+}
+
 /// Decoded bytes on disk, each at its own offset. The file is made on the first write.
 #[derive(Default)]
 pub struct Spill {
@@ -43,17 +53,6 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// Fails unless there is room for it to hold `len` bytes in all.
-    pub fn require_room(&self, len: u64) -> io::Result<()> {
-        let missing = len.saturating_sub(self.held.read().iter().map(|(start, end)| end - start).sum());
-        let has_room = || host::open_dir(&directory()).and_then(host::free_space).map(|free| free >= missing);
-        if missing == 0 || has_room().map_err(explain)? {
-            Ok(())
-        } else {
-            Err(explain(io::Error::from_raw_os_error(libc::ENOSPC)))
-        }
-    }
-
     pub fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         // Zeros stay a hole, which `read` fills in.
         if !host::is_zero(bytes) {

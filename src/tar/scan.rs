@@ -64,7 +64,7 @@ fn stop<T>(code: Code, cause: impl Into<String>) -> Result<T, Stop> {
 struct Pending {
     /// Where the first of them starts.
     offset: Option<u64>,
-    pax: Option<Pax>,
+    pax: Option<Box<Pax>>,
     /// Their bytes in all, which the limit is on.
     len: u64,
     name: Option<Vec<u8>>,
@@ -97,7 +97,7 @@ pub fn scan(
         take: &mut take,
         header: Header([0; SIZE]),
         member: Member::default(),
-        global: Pax::default(),
+        global: None,
         pending: Pending::default(),
         totals: Totals::default(),
         headers: 0,
@@ -117,7 +117,7 @@ struct Scanner<'a> {
     header: Header,
     /// The member being read. Its name is empty until it is known.
     member: Member,
-    global: Pax,
+    global: Option<Box<Pax>>,
     pending: Pending,
     totals: Totals,
     /// Sound headers so far, of any type.
@@ -308,7 +308,9 @@ impl Scanner<'_> {
                 match flag {
                     b'L' => self.pending.name = Some(header::text(&bytes).to_vec()),
                     b'K' => self.pending.link = Some(header::text(&bytes).to_vec()),
-                    _ => self.pending.pax.get_or_insert_with(|| self.global.clone()).read(&bytes)?,
+                    _ => {
+                        self.pending.pax.get_or_insert_with(|| self.global.clone().unwrap_or_default()).read(&bytes)?
+                    }
                 }
             }
             b'g' => self.global_header(offset)?,
@@ -334,22 +336,23 @@ impl Scanner<'_> {
         let before = self.pending.len;
         let bytes = self.extension()?;
         self.pending.len = before;
-        self.global.read(&bytes)?;
-        if self.global.label {
+        let mut global = self.global.take().unwrap_or_default();
+        global.read(&bytes)?;
+        if global.label {
             self.note(Code::VolumeLabel, "a volume label", offset);
         }
-        if self.global.continued {
+        if global.continued {
             self.note(Code::ContinuedVolume, "the archive is a later volume of a set", offset);
         }
-        self.global.keep_global();
+        global.keep_global();
         // These are copied for each member that follows.
-        if [&self.global.path, &self.global.link].into_iter().flatten().any(|name| name.len() > limits::PATH) {
-            self.global = Pax::default();
+        if [&global.path, &global.link].into_iter().flatten().any(|name| name.len() > limits::PATH) {
             return stop(
                 Code::LimitPassed,
                 format!("a global header holds a name of more than {} bytes", limits::PATH),
             );
         }
+        self.global = Some(global);
         Ok(())
     }
 
@@ -396,7 +399,9 @@ impl Scanner<'_> {
 
     fn read_member(&mut self, offset: u64) -> Result<bool, Stop> {
         let pending = std::mem::take(&mut self.pending);
-        let mut pax = pending.pax.unwrap_or_else(|| self.global.clone());
+        // Most members have no records, and then none are copied.
+        let (mut records, mut none) = (pending.pax.or_else(|| self.global.clone()), Pax::default());
+        let pax = records.as_deref_mut().unwrap_or(&mut none);
         let (header, member) = (&self.header, &mut self.member);
         match pax.sparse.name.take().or(pax.path.take()).or(pending.name) {
             Some(path) => member.path = path,
@@ -435,13 +440,15 @@ impl Scanner<'_> {
         };
         member.offset = pending.offset.unwrap_or(offset);
         member.xattrs.clear();
-        member.xattrs.extend(std::mem::take(&mut pax.xattrs));
+        if !pax.xattrs.is_empty() {
+            member.xattrs.extend(std::mem::take(&mut pax.xattrs));
+        }
         member.extents = None;
         if has_data
             && kind == Kind::File
             && (flag == b'S' || pax.sparse.size.is_some() || pax.sparse.major.is_some() || !pax.sparse.map.is_empty())
         {
-            stored = self.read_sparse_map(pax, stored)?;
+            stored = self.read_sparse_map(std::mem::take(pax), stored)?;
         }
         self.member.data = self.stream.position();
 

@@ -152,7 +152,21 @@ pub struct Tree {
 
 impl Tree {
     /// Every table, for the index cache.
-    pub fn columns(&mut self) -> [&mut dyn Column; 8] {
+    pub fn columns(&self) -> [&dyn Column; 8] {
+        [
+            &self.nodes,
+            &self.text,
+            &self.sorted,
+            &self.listed,
+            &self.extras,
+            &self.extents,
+            &self.xattrs,
+            &self.far_links,
+        ]
+    }
+
+    /// The same, in the same order.
+    pub fn columns_mut(&mut self) -> [&mut dyn Column; 8] {
         [
             &mut self.nodes,
             &mut self.text,
