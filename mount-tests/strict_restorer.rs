@@ -26,7 +26,7 @@ fn whatever_passes_check_strict_is_accepted() {
         &["./a/", ".", "./", "", "a:b", "./c:d", "b/c:d", "a\\b", "é:", "a/.", "a//b", "/a", "b/../c", " ", "aux"][..],
     )
     .prop_map(String::from);
-    let flag = proptest::sample::select(&b"00000555222\0713gDSZ"[..]);
+    let flag = proptest::sample::select(&b"00000555222713gDSZ\0"[..]);
     let member = (
         prop_oneof![4 => random_tree::path(), 1 => odd],
         flag,

@@ -1,7 +1,7 @@
 """The jobs. Commands run in bash, with $A, $B the inputs, $M an empty mount point, $O an empty directory for output,
 and $C an empty directory for an index."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,10 @@ class Job:
     # Jobs of one kind rank the peers alike, so a peer that keeps losing at a kind is not tried at it again.
     kind: str = ""
     cold: bool = False
-    label: str = field(default="")
 
     @property
     def title(self) -> str:
-        return f"{self.label or self.inputs[0]}: {self.name}"
+        return f"{self.inputs[0]}: {self.name}"
 
 
 MOUNTERS = {
@@ -54,7 +53,16 @@ RANDOM_READS = (
 )
 
 
-def on_mounts(name: str, inputs: list[str], timed: str, setup: str, goal: float, kind: str, **more: object) -> Job:
+def on_mounts(
+    name: str,
+    inputs: list[str],
+    timed: str,
+    setup: str,
+    goal: float,
+    kind: str,
+    floor: Contender | None = None,
+    cold: bool = False,
+) -> Job:
     """A job for every mounter. `{mount}` in a command mounts $A on $M."""
     contenders = [
         Contender(mounter, timed.replace("{mount}", command + ANSWERS), setup.replace("{mount}", command + ANSWERS))
@@ -62,11 +70,9 @@ def on_mounts(name: str, inputs: list[str], timed: str, setup: str, goal: float,
     ]
     compressed = not inputs[0].endswith(".tar")
     if compressed and not kind.endswith("mount"):
-        # Unpacked first, fuse-archive reads a compressed archive faster, so that is the time to beat.
+        # The likely winner goes first, so that the others are cut off sooner.
         contenders[1:3] = contenders[2], contenders[1]
-    floor = more.get("floor")
-    floor = floor if isinstance(floor, Contender) else None
-    return Job(name, inputs, contenders[0], contenders[1:], goal, floor, f"{kind} {compressed}", bool(more.get("cold")))
+    return Job(name, inputs, contenders[0], contenders[1:], goal, floor, f"{kind} {compressed}", cold)
 
 
 def mount(archive: str, goal: float = 2) -> Job:
@@ -130,7 +136,11 @@ def linux_source() -> list[Job]:
         mount("linux.tar.xz"),
         mount("linux.tar.bz2"),
         mount_again("linux.tar.gz", 5),
-        *(use("grep -r", f"{order}.tar.{codec}", GREP, 5) for order in ("linux", "unsorted") for codec in ("gz", "zst")),
+        *(
+            use("grep -r", f"{order}.tar.{codec}", GREP, 5)
+            for order in ("linux", "unsorted")
+            for codec in ("gz", "zst")
+        ),
         use("grep -r", "linux.tar.xz", GREP),
         use("grep -r", "unsorted.tar.xz", GREP),
         on_mounts("mount, 300 random files", ["linux.tar.gz", "linux.picks"], picks, "", 2.5, "random"),
@@ -160,7 +170,9 @@ def other_inputs() -> list[Job]:
         mount("python.tar.zst"),
         use("grep -r", "python.tar.zst", GREP, tree="python"),
         use("tar c", "python.tar.zst", "tar cf - . | cat", tree="python"),
-        on_mounts("cold: mount, grep -r", ["python.tar.zst"], f'{{mount}} && cd "$M" && {GREP}', "", 2, "tree", cold=True),
+        on_mounts(
+            "cold: mount, grep -r", ["python.tar.zst"], f'{{mount}} && cd "$M" && {GREP}', "", 2, "tree", cold=True
+        ),
         pack("python", "tar.gz"),
         restore("python.tar.zst"),
         mount("node.tar.gz"),
@@ -168,7 +180,9 @@ def other_inputs() -> list[Job]:
         use("rsync -a", "node.tar.gz", 'rsync -a . "$O/copy"', tree="node"),
         use("git status", "repo.tar", "git -c safe.directory='*' --no-optional-locks status", tree="repo", kind="walk"),
         mount("pax.tar"),
-        on_mounts("diff -r of two mounts", ["pax.tar", "node.tar"], 'diff -r --no-dereference "$M" "$M.2"', second, 2, "tree"),
+        on_mounts(
+            "diff -r of two mounts", ["pax.tar", "node.tar"], 'diff -r --no-dereference "$M" "$M.2"', second, 2, "tree"
+        ),
         pack("node", "tar.zst"),
         restore("node.tar.gz"),
         mount("rootfs.tar.xz"),
@@ -179,7 +193,9 @@ def other_inputs() -> list[Job]:
         on_mounts("mount, read one member", ["large.tar.gz"], "{mount} && " + cat.format('"$M/1"'), "", 2, "large"),
         pack("large", "tar"),
         restore("large.tar"),
-        command("mount --image", ["image"], 'mount --image "$A" "$M"', {"umoci": 'umoci unpack --image "$A:v1" "$O/b"'}, 3),
+        command(
+            "mount --image", ["image"], 'mount --image "$A" "$M"', {"umoci": 'umoci unpack --image "$A:v1" "$O/b"'}, 3
+        ),
         Job(
             "grep -r",
             ["image", "flat.tar.gz"],

@@ -109,7 +109,12 @@ class Racer:
             with (self.scratch / "stdout").open("w") as output:
                 sink = subprocess.DEVNULL if command.startswith('find "$A"') else output
                 child = subprocess.Popen(
-                    ["bash", "-c", script], env=env, stdin=subprocess.DEVNULL, stdout=sink, stderr=errors, process_group=0
+                    ["bash", "-c", script],
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=sink,
+                    stderr=errors,
+                    process_group=0,
                 )
             try:
                 if child.wait(limit + 0.1) != 0:

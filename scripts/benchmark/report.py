@@ -58,7 +58,7 @@ def chart(rows: list[Row]) -> str:
         return left + octave * (math.log2(min(max(ratio, 0.25), 64)) + 2)
 
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" font-family="sans-serif" font-size="11">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" style="font:11px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
         '<text x="10" y="16" font-size="13">Times faster than the best peer. The tick is the goal.</text>',
     ]

@@ -132,12 +132,10 @@ impl Sink<'_> {
         if let Some(file) = self.file.filter(|_| len >= WRITEBACK) {
             host::sys::start_writeback(file, self.unsynced.start, len);
             // What is on disk by now need not push other things out of memory, and its pages are the cheapest to use again.
-            let _ = rustix::fs::fadvise(
-                file,
-                self.unsynced.start.saturating_sub(16 * WRITEBACK),
-                NonZeroU64::new(self.unsynced.start.min(16 * WRITEBACK).saturating_sub(2 * WRITEBACK).max(1)),
-                Advice::DontNeed,
-            );
+            let behind = |runs: u64| self.unsynced.start.saturating_sub(runs * WRITEBACK);
+            if let Some(len) = NonZeroU64::new(behind(2) - behind(16)) {
+                let _ = rustix::fs::fadvise(file, behind(16), Some(len), Advice::DontNeed);
+            }
             self.unsynced.start = self.unsynced.end;
         }
         Ok(())

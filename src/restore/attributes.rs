@@ -23,17 +23,13 @@ pub fn apply(handle: Handle<'_>, meta: &Meta, xattrs: &Xattrs, preserve: Preserv
         failures.extend(result.err().map(|error| (code, format!("{} not restored: {error}", what()))));
         result.is_ok()
     };
-    // First, because changing the owner clears setuid bits and capabilities. To the kernel, an id of -1 means no change.
-    let has_owner = preserve.owners && {
-        let ids = if meta.uid == u32::MAX || meta.gid == u32::MAX {
-            Err(rustix::io::Errno::INVAL)
-        } else {
-            Ok((Uid::from_raw(meta.uid), Gid::from_raw(meta.gid)))
-        };
+    // First, because changing the owner clears setuid bits and capabilities. An id of -1 means that there is none to give.
+    let has_owner = preserve.owners && meta.uid != u32::MAX && meta.gid != u32::MAX && {
+        let (uid, gid) = (Uid::from_raw(meta.uid), Gid::from_raw(meta.gid));
         attempt(
             "owner",
             &|| "its owner is".into(),
-            ids.and_then(|(uid, gid)| rustix::fs::chownat(fd, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH)),
+            rustix::fs::chownat(fd, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH),
         )
     };
     // Linux has `user.*` on files and directories only.

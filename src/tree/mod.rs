@@ -1,7 +1,6 @@
 //! The immutable member graph: a flat table of nodes, with names in one arena.
 
 mod build;
-mod layers;
 mod walk;
 
 pub use build::Builder;

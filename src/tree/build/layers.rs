@@ -1,10 +1,11 @@
 //! Stacking OCI layers: whiteouts, and members beneath a lower layer's symlink.
 
-use super::{Builder, Id, TOP};
+use super::Builder;
 use crate::limits;
 use crate::member::{Kind, Member};
 use crate::observation::{Code, Observation, Observations};
 use crate::path;
+use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
 
 const WHITEOUT: &[u8] = b".wh.";

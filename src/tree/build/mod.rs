@@ -1,12 +1,15 @@
 //! Building the tree that GNU tar would extract, one member at a time.
 
-use super::{Extra, Id, Node, Summary, TOP, Tree};
+mod finish;
+mod layers;
+
+use super::{Extra, Id, Node, TOP};
 use crate::limits::{self, Quotas};
 use crate::member::{Extent, Kind, Member, Meta};
 use crate::observation::{Code, Observation, Observations};
 use crate::path::{self, Shown};
-use crate::table::{self, Table};
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use crate::table;
+use hashbrown::{DefaultHashBuilder, HashTable};
 use std::hash::BuildHasher;
 use zerocopy::FromZeros;
 
@@ -22,7 +25,7 @@ const IMPLIED: Meta = Meta {
 };
 
 pub struct Builder {
-    pub(super) nodes: Vec<Node>,
+    nodes: Vec<Node>,
     text: Vec<u8>,
     extras: Vec<Extra>,
     extents: Vec<Extent>,
@@ -33,9 +36,9 @@ pub struct Builder {
     /// Until `finish`, a node's `inode` is a serial number that only hard links share.
     serial: u32,
     /// The directory of the last member, which is most likely that of the next.
-    pub(super) last_dir: (Vec<u8>, Id),
+    last_dir: (Vec<u8>, Id),
     /// The layer being added, where there are layers.
-    pub(super) layer: Option<u8>,
+    layer: Option<u8>,
     most_members: u64,
     strip: usize,
     scratch: Vec<u8>,
@@ -70,7 +73,7 @@ impl Builder {
         builder
     }
 
-    pub(super) fn text_at(&self, start: u32, len: usize) -> &[u8] {
+    fn text_at(&self, start: u32, len: usize) -> &[u8] {
         &self.text[start as usize..start as usize + len]
     }
 
@@ -83,7 +86,7 @@ impl Builder {
         (self.hasher.hash_one((dir, name)) >> 32) as u32
     }
 
-    pub(super) fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
+    fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
         let half = self.half_hash(dir, name);
         self.index
             .find(spread(half), |&(id, other)| {
@@ -92,7 +95,7 @@ impl Builder {
             .map(|&(id, _)| id)
     }
 
-    pub(super) fn lookup(&self, path: &[u8]) -> Option<Id> {
+    fn lookup(&self, path: &[u8]) -> Option<Id> {
         path::components(path).try_fold(TOP, |dir, name| self.child(dir, name))
     }
 
@@ -171,7 +174,7 @@ impl Builder {
     }
 
     /// Puts `node` in `dir` under a name that is free.
-    pub(super) fn insert(&mut self, dir: Id, name: &[u8], node: Node) -> Result<Id, Refusal> {
+    fn insert(&mut self, dir: Id, name: &[u8], node: Node) -> Result<Id, Refusal> {
         if name.len() > limits::NAME {
             return Err(Observation::new(
                 Code::LimitPassed,
@@ -202,7 +205,7 @@ impl Builder {
     }
 
     /// Takes `id`, and with it all below it, out of the tree.
-    pub(super) fn remove(&mut self, id: Id) {
+    fn remove(&mut self, id: Id) {
         let dir = self.nodes[id as usize].parent;
         if let Ok(entry) = self.index.find_entry(spread(self.half_hash(dir, self.name(id))), |&(other, _)| other == id)
         {
@@ -213,7 +216,7 @@ impl Builder {
         self.last_dir = (Vec::new(), TOP);
     }
 
-    pub(super) fn is_from_lower_layer(&self, id: Id) -> bool {
+    fn is_from_lower_layer(&self, id: Id) -> bool {
         self.layer.is_some_and(|layer| self.nodes[id as usize].layer < layer)
     }
 
@@ -252,7 +255,7 @@ impl Builder {
     }
 
     /// `stored` as a path in the tree. `false` if stripping leaves nothing of it.
-    pub(super) fn place(&self, stored: &[u8], what: &str, into: &mut Vec<u8>) -> Result<bool, Refusal> {
+    fn place(&self, stored: &[u8], what: &str, into: &mut Vec<u8>) -> Result<bool, Refusal> {
         if stored.len() > limits::PATH {
             return Err(Observation::new(
                 Code::LimitPassed,
@@ -358,89 +361,8 @@ impl Builder {
         }
         self.insert(dir, &member.path, node)
     }
-
-    pub fn finish(self) -> Tree {
-        let Builder { mut nodes, text, extras, extents, xattrs, index, .. } = self;
-        drop(index);
-        let listed = list_entries(&mut nodes);
-        number_inodes(&mut nodes, &listed);
-        let name = |id: Id| &text[nodes[id as usize].name as usize..][..nodes[id as usize].name_len.into()];
-        let mut sorted = listed.clone();
-        for dir in nodes.iter().filter(|node| node.is_dir() && !node.is_gone()) {
-            sorted[dir.aux as usize..][..dir.size as usize].sort_unstable_by_key(|&id| name(id));
-        }
-        let mut tree = Tree {
-            nodes: Table::Owned(nodes),
-            text: Table::Owned(text),
-            sorted: Table::Owned(sorted),
-            listed: Table::Owned(listed),
-            extras: Table::Owned(extras),
-            extents: Table::Owned(extents),
-            xattrs: Table::Owned(xattrs),
-            ..Tree::default()
-        };
-        summarize(&mut tree);
-        tree
-    }
 }
 
 fn out_of_memory() -> Refusal {
     Observation::new(Code::QuotaPassed, "there is not enough memory for the table of members")
-}
-
-/// Marks all that is below a removed node as gone too, and lays out each directory's entries in archive order.
-fn list_entries(nodes: &mut [Node]) -> Vec<Id> {
-    let mut rows = 0;
-    for id in 0..nodes.len() {
-        // A directory's id is below those of its entries.
-        nodes[id].flags |= nodes[nodes[id].parent as usize].flags & Node::GONE;
-        if nodes[id].is_dir() && !nodes[id].is_gone() {
-            rows += nodes[id].size as u32;
-            (nodes[id].aux, nodes[id].nlink) = (rows, 2);
-        }
-    }
-    let mut listed = vec![TOP; rows as usize];
-    for id in (1..nodes.len()).rev() {
-        let node = nodes[id];
-        if !node.is_gone() {
-            let dir = &mut nodes[node.parent as usize];
-            dir.aux -= 1;
-            dir.nlink += u32::from(node.is_dir());
-            listed[dir.aux as usize] = id as Id;
-        }
-    }
-    listed
-}
-
-/// Turns serial numbers into the id of each file's first name, and counts its names.
-fn number_inodes(nodes: &mut [Node], live: &[Id]) {
-    let mut files: HashMap<u32, (Id, u32)> = HashMap::new();
-    for &id in live.iter().filter(|&&id| nodes[id as usize].has(Node::LINKED)) {
-        let (first, count) = files.entry(nodes[id as usize].inode).or_insert((id, 0));
-        (*first, *count) = (id.min(*first), *count + 1);
-    }
-    nodes[TOP as usize].inode = TOP;
-    for &id in live {
-        let node = &mut nodes[id as usize];
-        (node.inode, node.nlink) = if node.has(Node::LINKED) { files[&node.inode] } else { (id, node.nlink.max(1)) };
-    }
-}
-
-fn summarize(tree: &mut Tree) {
-    let mut summary = Summary { has_xattrs: tree.xattrs.len() > 0, ..Summary::default() };
-    let mut far_links = Vec::new();
-    for id in tree.ids() {
-        let (node, target) = (tree.node(id), tree.target(id));
-        summary.members += 1;
-        summary.has_holes |= node.is_sparse();
-        if node.inode == id {
-            summary.size = summary.size.saturating_add(node.size());
-            summary.blocks = summary.blocks.saturating_add(tree.stored_len(id).div_ceil(512));
-        }
-        let climbs = || path::folds_out(target, 0) && path::folds_out(target, tree.ancestry(node.parent).count());
-        if node.kind() == Kind::Symlink && (target.first().is_none_or(|&byte| byte == b'/') || climbs()) {
-            far_links.push(id);
-        }
-    }
-    (tree.summary, tree.far_links) = (summary, Table::Owned(far_links));
 }

@@ -1,11 +1,13 @@
 //! One pass over a tar stream: every header checked, every size held against the stream's length.
 
+mod member;
+
 use super::header::{self, Header};
 use super::pax::Pax;
-use super::{Flaw, not_tar, sparse};
+use super::{Flaw, not_tar};
 use crate::host;
 use crate::limits::{self, Quotas};
-use crate::member::{Kind, Member, Meta, Time};
+use crate::member::Member;
 use crate::observation::{Code, Observation, Observations};
 use crate::source::Stream;
 use crate::tar_block::{self, RECORD, SIZE};
@@ -273,21 +275,6 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    /// Counts what the member needs in memory beyond what any member does.
-    fn count_kept(&mut self) -> Result<(), Stop> {
-        let Member { path, link, xattrs, extents, .. } = &self.member;
-        let xattrs: usize = xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
-        let len = path.len() + link.len() + xattrs + extents.as_deref().map_or(0, size_of_val);
-        self.totals.kept += len.saturating_sub(SIZE) as u64;
-        if self.totals.kept > limits::METADATA {
-            return stop(
-                Code::QuotaPassed,
-                format!("long names, xattrs and sparse maps take more than {} bytes", limits::METADATA),
-            );
-        }
-        Ok(())
-    }
-
     fn note(&mut self, code: Code, cause: &str, offset: u64) {
         self.seen.push(Observation::new(code, cause).at(offset));
     }
@@ -395,129 +382,5 @@ impl Scanner<'_> {
                 ),
             ),
         }
-    }
-
-    fn read_member(&mut self, offset: u64) -> Result<bool, Stop> {
-        let pending = std::mem::take(&mut self.pending);
-        // Most members have no records, and then none are copied.
-        let (mut records, mut none) = (pending.pax.or_else(|| self.global.clone()), Pax::default());
-        let pax = records.as_deref_mut().unwrap_or(&mut none);
-        let (header, member) = (&self.header, &mut self.member);
-        match pax.sparse.name.take().or(pax.path.take()).or(pending.name) {
-            Some(path) => member.path = path,
-            None => header.name_into(&mut member.path),
-        }
-        let flag = header.type_flag();
-        let is_orphaned =
-            pending.is_orphaned || (pending.after_flaw && pending.offset.is_none() && header.may_be_stand_in());
-        let is_odd = pax.has_empty_name || (matches!(flag, b'0' | b'7') && member.path.ends_with(b"/"));
-        let kind = match flag {
-            b'2' => Kind::Symlink,
-            b'3' => Kind::Char,
-            b'4' => Kind::Block,
-            b'5' | b'D' => Kind::Dir,
-            b'6' => Kind::Fifo,
-            b'0' | b'\0' | b'7' if member.path.ends_with(b"/") => Kind::Dir,
-            _ => Kind::File,
-        };
-        member.hard_link = flag == b'1';
-        member.link.clear();
-        if member.hard_link || kind == Kind::Symlink {
-            member.link.extend_from_slice(pax.link.as_deref().or(pending.link.as_deref()).unwrap_or(header.link()));
-        }
-        // Links, directories and devices may give a size, but have no data.
-        let has_data = flag == b'D' || (kind == Kind::File && !member.hard_link);
-        let mut stored = if has_data { pax.size.map_or_else(|| header.size(), Ok)? } else { 0 };
-        let device = if matches!(kind, Kind::Char | Kind::Block) { header.device()? } else { (0, 0) };
-        member.meta = Meta {
-            kind,
-            mode: header.mode()?,
-            uid: pax.uid.map_or_else(|| header.uid(), Ok)?,
-            gid: pax.gid.map_or_else(|| header.gid(), Ok)?,
-            mtime: pax.mtime.map_or_else(|| header.mtime().map(|secs| Time { secs, nanos: 0 }), Ok)?,
-            size: if kind == Kind::File { stored } else { 0 },
-            device: (pax.device.0.unwrap_or(device.0), pax.device.1.unwrap_or(device.1)),
-        };
-        member.offset = pending.offset.unwrap_or(offset);
-        member.xattrs.clear();
-        if !pax.xattrs.is_empty() {
-            member.xattrs.extend(std::mem::take(&mut pax.xattrs));
-        }
-        member.extents = None;
-        if has_data
-            && kind == Kind::File
-            && (flag == b'S' || pax.sparse.size.is_some() || pax.sparse.major.is_some() || !pax.sparse.map.is_empty())
-        {
-            stored = self.read_sparse_map(std::mem::take(pax), stored)?;
-        }
-        self.member.data = self.stream.position();
-
-        self.totals.members += 1;
-        if self.totals.members > self.options.quotas.members {
-            return Err(self.options.quotas.members_passed().into());
-        }
-        self.count_size(self.member.meta.size.max(stored))?;
-        self.count_kept()?;
-        let oddity = match flag {
-            _ if is_orphaned => {
-                Some((Code::BadHeader, "left out: its real name or size may have been in the damaged header"))
-            }
-            _ if is_odd => Some((Code::VendorHeader, "a header that readers disagree on")),
-            b'0'..=b'7' | b'\0' | b'S' => None,
-            b'D' => Some((Code::DumpDirectory, "a directory of an incremental dump")),
-            b'M' => Some((Code::ContinuedVolume, "the member starts in an earlier volume")),
-            _ => Some((Code::VendorHeader, "a member of unknown type, taken as a file")),
-        };
-        if let Some((code, cause)) = oddity {
-            self.seen.push(Observation::new(code, cause).of(&self.member.path).at(offset));
-        }
-        // The member is taken first, so that salvage has what there is of one that is cut short.
-        if flag != b'M' && !is_orphaned && !(self.take)(&mut self.member, self.seen) {
-            return Ok(false);
-        }
-        self.skip_data(stored)?;
-        std::mem::swap(&mut self.previous, &mut self.member.path);
-        Ok(true)
-    }
-
-    /// Gives the member its extents and its real size. Returns how much of the `stored` bytes is left to pass over.
-    fn read_sparse_map(&mut self, pax: Pax, mut stored: u64) -> Result<u64, Stop> {
-        let mut block = [0; SIZE];
-        let (map, size) = match (self.header.type_flag(), pax.sparse.major, pax.sparse.size) {
-            (b'S', ..) if self.header.is_ustar() => {
-                return stop(Code::BadSparseMap, "the member is in star's own sparse format, which is not supported");
-            }
-            (b'S', ..) => {
-                let (mut map, (fields, mut more)) = (Vec::new(), self.header.sparse_map());
-                sparse::read_old(fields, &mut map)?;
-                while more {
-                    self.read_exact(&mut block)?;
-                    sparse::read_old(&block[..504], &mut map)?;
-                    more = block[504] != 0;
-                    // A block that continues the map and adds nothing to it could do so for ever.
-                    if more && block[12] == 0 {
-                        return stop(Code::BadSparseMap, "the sparse map has an empty block");
-                    }
-                }
-                (map, self.header.sparse_size()?)
-            }
-            (_, None | Some(0), Some(size)) => (pax.sparse.map, size),
-            (_, Some(1), Some(size)) => {
-                let mut lines = sparse::Lines::default();
-                loop {
-                    stored = stored
-                        .checked_sub(BLOCK)
-                        .ok_or_else(|| Flaw::new(Code::BadSparseMap, "the sparse map is longer than the member"))?;
-                    self.read_exact(&mut block)?;
-                    if lines.read(&block)? {
-                        break (lines.map, size);
-                    }
-                }
-            }
-            _ => return stop(Code::BadSparseMap, "the sparse member has no size, or is in a format that is not known"),
-        };
-        self.member.extents = Some(sparse::extents(&map, size, stored)?);
-        self.member.meta.size = size;
-        Ok(stored)
     }
 }
