@@ -166,7 +166,7 @@ fn salvage_serves_what_is_there_and_eio_for_what_is_not() {
 fn what_is_not_a_tar_is_named() {
     sh(r#"
         : > empty; seq 1000 | gzip > text.tar.gz; python3 -m zipfile -c z.tar empty; tar cz empty | gzip > twice.tgz
-        exits 1 tarview check empty; said 'it is empty'
+        exits 1 tarview check empty; said 'it is empty'; exits 2 timeout 20 tarview ls --salvage empty; exits 2 timeout 20 tarview ls --salvage <(gzip < empty)
         exits 1 tarview check text.tar.gz; said gzip text
         exits 1 tarview check z.tar; said zip
         exits 1 tarview check twice.tgz; said 'second time'

@@ -18,9 +18,9 @@ from .report import Row
 # Seconds for the first peer of a job, and for any setup.
 PATIENCE = 120.0
 # A peer that has lost this many races of a kind, and won none, sits out the rest.
-STRIKES = 2
+STRIKES = 1
 # A peer slower than this runs once.
-LONG = 8.0
+LONG = 4.0
 
 
 class Racer:
@@ -87,7 +87,8 @@ class Racer:
             if job.cold:
                 Path("/proc/sys/vm/drop_caches").write_text("3")
             else:
-                self.shell('find "$A" ${B:+"$B"} -type f -exec cat {} +', env, PATIENCE)
+                used = " ".join(f'"{name}"' for name in ("$A", "$B") if name in contender.setup + contender.timed)
+                self.shell(f"find {used} -type f -exec cat {{}} + > /dev/null", env, PATIENCE)
             if self.shell(contender.setup, env, PATIENCE) is None:
                 return None
             took = self.shell(contender.timed, env, limit)
@@ -107,12 +108,11 @@ class Racer:
         with (self.scratch / "errors").open("w") as errors:
             # Not to /dev/null, which some programs notice and then do less.
             with (self.scratch / "stdout").open("w") as output:
-                sink = subprocess.DEVNULL if command.startswith('find "$A"') else output
                 child = subprocess.Popen(
                     ["bash", "-c", script],
                     env=env,
                     stdin=subprocess.DEVNULL,
-                    stdout=sink,
+                    stdout=output,
                     stderr=errors,
                     process_group=0,
                 )

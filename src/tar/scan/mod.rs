@@ -189,6 +189,7 @@ impl Scanner<'_> {
         let is_zero = !is_header && host::is_zero(block);
         let is_empty_layer = count == 0 && self.options.vouched_for;
         if offset == 0
+            && !self.lost
             && !is_header
             && (count < SIZE || !is_zero)
             && !is_empty_layer
