@@ -35,7 +35,7 @@ fn many_files() -> Scratch {
 fn a_reader_going_through_a_directory_is_fetched_ahead_for_and_one_cat_is_not() {
     many_files().sh(r#"
         cached() { fincore -bno RES "$@" | awk '$1 > 0' | wc -l; }; ahead() { test $(cached m/d1/*) -gt 8; }
-        tarview mount s.tar m; cat m/d0/0100 > /dev/null; sleep 0.3; same $(cached m/d0/*) 1
+        tarview mount --owner me s.tar m; cat m/d0/0100 > /dev/null; sleep 0.3; same $(cached m/d0/*) 1
         cat m/d1/050[0-2] > /dev/null; soon ahead
         mkdir x; tar xf s.tar -C x; diff -r x m; pid=$(server m); soon fails pgrep -P $pid
     "#);

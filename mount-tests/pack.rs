@@ -119,11 +119,11 @@ fn paths_and_exclusions_choose_members_and_the_output_is_never_one() {
 #[test]
 fn a_full_disk_or_a_signal_leaves_the_earlier_output_and_no_litter() {
     Scratch::new().sh_isolated(r#"
-        mkdir ws out; truncate -s 200G ws/huge; mount -t tmpfs -o size=4m none out; echo earlier > out/p.tar; echo earlier > out/p.tgz
+        mkdir ws out; truncate -s 200G ws/huge; mount -t tmpfs -o size=64m none out; echo earlier > out/p.tar; echo earlier > out/p.tgz
         intact() { same "$(ls -A out | xargs) $(cat out/* | xargs)" 'p.tar p.tgz earlier earlier'; }
         exits 2 tarview pack ws out/p.tar; said 'No space left'; intact
         (ulimit -f 100; exits 2 tarview pack ws out/p.tar); intact
-        mount -o remount,size=500m out; set -m
+        set -m
         for signal in INT TERM KILL; do
             tarview pack ws out/p.tgz & soon bash -c "ls -l /proc/$!/fd | grep -q '/out/.*deleted'"; kill -$signal $!; code=0; wait $! || code=$?
             same $code $((128 + $(kill -l $signal))); intact
