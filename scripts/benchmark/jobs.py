@@ -1,7 +1,7 @@
 """The jobs. Commands run in bash, with $A, $B the inputs, $M an empty mount point, $O an empty directory for output,
 and $C an empty directory for an index."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,21 @@ def on_mounts(
         for mounter, command in MOUNTERS.items()
     ]
     compressed = not inputs[0].endswith(".tar")
-    if compressed and not kind.endswith("mount"):
+    if compressed and kind:
         # The likely winner goes first, so that the others are cut off sooner.
         contenders[1:3] = contenders[2], contenders[1]
-    return Job(name, inputs, contenders[0], contenders[1:], goal, floor, f"{kind} {compressed}", cold)
+    return Job(name, inputs, contenders[0], contenders[1:], goal, floor, kind and f"{kind} {compressed}", cold)
 
 
 def mount(archive: str, goal: float = 2) -> Job:
     decoder = DECODERS.get(archive.rpartition(".")[2])
     floor = Contender(decoder, f'{decoder} "$A"') if decoder else None
-    return on_mounts("mount", [archive], "{mount}", "", goal, "mount", floor=floor)
+    return on_mounts("mount", [archive], "{mount}", "", goal, "", floor=floor)
 
 
 def mount_again(archive: str, goal: float = 2) -> Job:
-    return on_mounts("mount again", [archive], "{mount}", '{mount} && fusermount3 -u "$M" && sleep 1', goal, "remount")
+    job = on_mounts("mount again", [archive], "{mount}", '{mount} && fusermount3 -u "$M" && sleep 0.5', goal, "")
+    return replace(job, peers=[peer for peer in job.peers if peer.name not in ("fuse-archive", "archivemount")])
 
 
 def use(name: str, archive: str, command: str, goal: float = 2, tree: str = "", kind: str = "tree") -> Job:

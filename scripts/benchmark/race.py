@@ -15,8 +15,9 @@ from .inputs import Inputs
 from .jobs import Contender, Job
 from .report import Row
 
-# Seconds for the first peer of a job, and for any setup.
+# Seconds for the first peer of a job, and for mounting before a job that does not time that.
 PATIENCE = 120.0
+SETUP = 40.0
 # A peer that has lost this many races of a kind, and won none, sits out the rest.
 STRIKES = 1
 # A peer slower than this runs once.
@@ -89,7 +90,7 @@ class Racer:
             else:
                 used = " ".join(f'"{name}"' for name in ("$A", "$B") if name in contender.setup + contender.timed)
                 self.shell(f"find {used} -type f -exec cat {{}} + > /dev/null", env, PATIENCE)
-            if self.shell(contender.setup, env, PATIENCE) is None:
+            if self.shell(contender.setup, env, SETUP) is None:
                 return None
             took = self.shell(contender.timed, env, limit)
             if contender is job.ours:

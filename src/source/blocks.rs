@@ -46,7 +46,9 @@ impl Blocks {
         let count = |len: u64| len.div_ceil(BLOCK as u64) as usize;
         let mut first_blocks = vec![0];
         lens().for_each(|len| first_blocks.push(first_blocks[first_blocks.len() - 1] + count(len)));
-        let id = cache.register(lens().filter(|&len| len <= LONG_PIECE).map(count).max().unwrap_or(0));
+        // Only xz is so slow to decode, in pieces so long, that holding several whole is worth their memory.
+        let held_whole = lens().filter(|&len| codec == Codec::Xz && len <= LONG_PIECE);
+        let id = cache.register(held_whole.map(count).max().unwrap_or(0));
         Arc::new(Blocks {
             input,
             codec,

@@ -62,9 +62,9 @@ impl BlockCache {
         })
     }
 
-    /// Gives a source its half of the key. Its pieces have up to `piece_blocks` blocks.
+    /// Gives a source its half of the key. It wants room for a few pieces of `piece_blocks` blocks.
     pub(super) fn register(&self, piece_blocks: usize) -> usize {
-        if !self.fixed && piece_blocks * BLOCK > DEFAULT_BUDGET / 2 {
+        if !self.fixed {
             let mut state = self.state.lock();
             state.capacity = state.capacity.max(4 * piece_blocks);
         }

@@ -81,9 +81,9 @@ impl Entries {
     /// The least output between two pieces: decoding this much takes well under a millisecond.
     pub const SPACING: u64 = 512 * 1024;
     /// The most, whatever the windows cost.
-    const WIDEST: u64 = 16 << 20;
+    const WIDEST: u64 = 12 << 20;
     /// Memory for the windows of one archive, spent evenly over its length.
-    const BUDGET: u128 = 12 << 20;
+    const BUDGET: u128 = 8 << 20;
 
     pub fn new(input_len: u64) -> Self {
         Entries { pieces: Vec::new(), windows: Vec::new(), input_len, compressor: None }
