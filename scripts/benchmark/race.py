@@ -25,7 +25,8 @@ LONG = 4.0
 
 
 class Racer:
-    def __init__(self, inputs: Inputs, scratch: Path, rounds: int, alone: bool) -> None:
+    def __init__(self, inputs: Inputs, scratch: Path, rounds: int, alone: bool, without: list[str]) -> None:
+        self.without = without
         self.inputs, self.scratch, self.rounds, self.alone = inputs, scratch, rounds, alone
         self.losses: Counter[tuple[str, str]] = Counter()
         self.winners: set[tuple[str, str]] = set()
@@ -55,6 +56,7 @@ class Racer:
         """Each peer gets as long as the best before it took."""
         best, limit = None, PATIENCE
         peers = [peer for peer in job.peers if not self.alone and shutil.which(peer.program)]
+        peers = [peer for peer in peers if peer.name not in self.without]
         peers.sort(key=lambda peer: (peer.name, job.kind) not in self.winners)
         for peer in peers:
             key = (peer.name, job.kind)
