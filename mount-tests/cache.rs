@@ -80,3 +80,15 @@ fn prune_drops_entries_whose_archive_is_gone() {
     archive(&scratch, 1);
     scratch.sh_isolated("tarview ls s; tarview ls new; rm new; exits 0 tarview prune; said 'dropped 1 '; same $(ls $XDG_CACHE_HOME/tarview | wc -l) 1");
 }
+
+#[test]
+fn a_panic_in_one_request_is_eio_and_the_server_lives() {
+    let scratch = Scratch::new();
+    archive(&scratch, 1);
+    // With both the index and the archive gone from under it, the server has no answer for a listing.
+    scratch.sh(r#"
+        tarview ls s; tarview mount s m; truncate -s 100 s $XDG_CACHE_HOME/tarview/*
+        for _ in $(seq 10); do fails ls -lR m; said 'Input/output error'; done
+        stat -f m; grep -q panicked $XDG_STATE_HOME/tarview/servers.log; tarview unmount m
+    "#);
+}

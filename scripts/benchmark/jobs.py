@@ -197,15 +197,51 @@ def other_inputs() -> list[Job]:
         command(
             "mount --image", ["image"], 'mount --image "$A" "$M"', {"umoci": 'umoci unpack --image "$A:v1" "$O/b"'}, 3
         ),
-        Job(
-            "grep -r",
-            ["image", "flat.tar.gz"],
-            Contender("tarview", f'cd "$M" && {GREP}', 'tarview mount --image "$A" "$M"'),
-            [Contender("tarview (one .tar.gz)", f'cd "$M" && {GREP}', 'tarview mount "$B" "$M"')],
-            goal=1,
+        against_itself(
+            "grep -r", ["image", "flat.tar.gz"], f'cd "$M" && {GREP}', "one .tar.gz", f'cd "$M.2" && {GREP}', 1
+        ),
+    ]
+
+
+def against_itself(name: str, inputs: list[str], timed: str, other: str, other_timed: str, goal: float) -> Job:
+    """Two uses of tarview that should cost alike. The first input is mounted on $M, and the last on $M.2."""
+    image, last = "--image" if inputs[0] == "image" else "", "$B" if len(inputs) > 1 else "$A"
+    setup = f'tarview mount {image} "$A" "$M" && tarview mount "{last}" "$M.2"'
+    return Job(
+        name, inputs, Contender("tarview", timed, setup), [Contender(f"tarview ({other})", other_timed, setup)], goal
+    )
+
+
+def scaling() -> list[Job]:
+    """Ways of reading that are quadratic in other tools. The goals leave room for noise, and for a second pass."""
+    files = 'cd "$M" && find . -type f -print0'
+    return [
+        against_itself(
+            "256 MiB",
+            ["zeros.tar.gz"],
+            'cat "$M/256" > /dev/null',
+            "64 + 64 + 128",
+            'cat "$M"/{64,64b,128} > /dev/null',
+            0.8,
+        ),
+        against_itself(
+            "ten readers",
+            ["python.tar.gz"],
+            f"{files} | xargs -0 -P10 -n500 cat > /dev/null",
+            "one reader",
+            f"{files} | xargs -0 -n500 cat > /dev/null",
+            1,
+        ),
+        against_itself(
+            "read backwards",
+            ["python.tar.zst"],
+            f"{files} | tac -s '' | xargs -0 cat > /dev/null",
+            "forwards",
+            f"{files} | xargs -0 cat > /dev/null",
+            0.33,
         ),
     ]
 
 
 def every() -> list[Job]:
-    return linux_source() + other_inputs()
+    return linux_source() + other_inputs() + scaling()
