@@ -42,8 +42,13 @@ impl Code {
         serde_json::to_value(self).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
     }
 
+    /// Whether an archive with this finding is refused.
+    pub(crate) fn refuses(self, salvage: bool) -> bool {
+        self.severity() == Severity::Error && !(salvage && self.is_salvageable())
+    }
+
     /// Whether `--salvage` has anything to serve despite it.
-    pub(crate) fn is_salvageable(self) -> bool {
+    fn is_salvageable(self) -> bool {
         !matches!(self, Code::NotTar | Code::QuotaPassed | Code::WindowTooLarge | Code::BadImage)
     }
 

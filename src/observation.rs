@@ -4,7 +4,7 @@ use crate::limits::Quotas;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// What kind of thing was found. `docs/validation.md` describes each.
+/// What kind of thing was found. `docs/semantics.md` describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]

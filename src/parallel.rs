@@ -1,6 +1,6 @@
 //! Work on all cores, with results in order.
 
-use crossbeam_channel::bounded;
+use crossbeam_channel::{Receiver, bounded};
 use parking_lot::Mutex;
 use std::sync::LazyLock;
 use std::thread;
@@ -56,8 +56,41 @@ pub fn both<A: Send, B>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B) -> 
     thread::scope(|scope| {
         let a = scope.spawn(a);
         let b = b();
-        (a.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), b)
+        (join(a), b)
     })
+}
+
+/// Sends a message down a [`pipe`]. Returns whether the other end still listens.
+pub type Outlet<'a, T> = &'a mut (dyn FnMut(T) -> bool + Send);
+
+/// Runs `produce` while `consume` takes what it sends, of which at most `ahead` wait.
+///
+/// The second thread starts with the fourth message, so a small job costs none.
+pub fn pipe<T: Send, P, C: Send>(
+    ahead: usize,
+    produce: impl FnOnce(Outlet<'_, T>) -> P,
+    consume: impl FnOnce(Receiver<T>) -> C + Send,
+) -> (P, C) {
+    const UNATTENDED: usize = 3;
+    let (sender, receiver) = bounded(ahead.max(UNATTENDED));
+    thread::scope(|scope| {
+        // Moved in, so that a panic in `produce` ends the consumer too.
+        let sender = sender;
+        let (mut waiting, mut running) = (Some(move || consume(receiver)), None);
+        let produced = produce(&mut |message| {
+            if let Some(consumer) = waiting.take_if(|_| sender.len() == UNATTENDED) {
+                running = Some(scope.spawn(consumer));
+            }
+            sender.send(message).is_ok()
+        });
+        drop(sender);
+        let consumed = waiting.map(|consumer| consumer()).or_else(|| running.map(join));
+        (produced, consumed.expect("the consumer is either waiting or running"))
+    })
+}
+
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Buffers that go round, because fresh memory costs a page fault every 4 KiB.

@@ -58,7 +58,7 @@ enum Verb {
     Pack(pack::Pack),
     Completions(manual::Completions),
     Man(manual::Man),
-    #[command(hide = true, name = crate::fs::helper::COMMAND)]
+    #[command(hide = true, name = crate::fs::prefetch::helper::COMMAND)]
     Prefetch {
         device: u64,
         #[arg(env = "TARVIEW_MOUNT")]
@@ -158,6 +158,8 @@ fn run(arguments: Vec<OsString>) -> anyhow::Result<Outcome> {
         Verb::Pack(verb) => verb.run(),
         Verb::Completions(verb) => verb.run(),
         Verb::Man(verb) => verb.run(),
-        Verb::Prefetch { device, point } => Ok(crate::fs::helper::run(&point, device).map(|()| Outcome::Done)?),
+        Verb::Prefetch { device, point } => {
+            Ok(crate::fs::prefetch::helper::run(&point, device).map(|()| Outcome::Done)?)
+        }
     }
 }

@@ -3,8 +3,9 @@
 //! The tree never changes, so everything is cached for ever, and each request that the kernel can do without is
 //! answered once with `ENOSYS`, after which it stops asking.
 
-use super::helper::Helper;
-use super::prefetch::Planner;
+use super::linger::Linger;
+use super::prefetch::Prefetch;
+use super::prefetch::helper::Helper;
 use super::{Attributes, Fs};
 use crate::host::stored::{self, Stored};
 use crate::member::{Kind, Time};
@@ -15,7 +16,6 @@ use fuser::{
     KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty,
     ReplyEntry, ReplyIoctl, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyXattr, Request, Session, SessionACL, Whence,
 };
-use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::io;
@@ -23,7 +23,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 const GENERATION: Generation = Generation(0);
@@ -51,9 +51,9 @@ impl Server {
         // More than there are cores, so that one slow decode does not hold up a listing.
         config.n_threads = Some(crate::parallel::threads() + 2);
         let glue = Glue {
-            planner: Mutex::new(Planner::new(fs.snapshot.is_compressed())),
+            prefetch: Prefetch::new(helper, fs.snapshot.is_compressed()),
+            linger: Linger::new(device.try_clone()?),
             fs,
-            helper,
             failures: AtomicU32::new(0),
         };
         // The kernel decides who may enter, by the mount's options.
@@ -70,14 +70,9 @@ impl Server {
 
 struct Glue {
     fs: Fs,
-    planner: Mutex<Planner>,
-    helper: Helper,
+    prefetch: Prefetch,
+    linger: Linger,
     failures: AtomicU32,
-}
-
-/// Keeps a panic from ending the thread. The reply that it drops goes out as `EIO`.
-fn guarded(request: impl FnOnce()) {
-    let _ = catch_unwind(AssertUnwindSafe(request));
 }
 
 fn system_time(time: Time) -> SystemTime {
@@ -117,6 +112,12 @@ fn file_attr(Attributes { inode, meta, blocks, nlink }: Attributes) -> FileAttr 
 }
 
 impl Glue {
+    /// Keeps a panic in `request` from ending the thread. The reply that it drops goes out as `EIO`.
+    fn handle(&self, request: impl FnOnce()) {
+        let _ = catch_unwind(AssertUnwindSafe(request));
+        self.linger.for_a_request();
+    }
+
     fn attr(&self, id: Id) -> FileAttr {
         file_attr(self.fs.attributes(id))
     }
@@ -154,8 +155,8 @@ impl Filesystem for Glue {
         Ok(())
     }
 
-    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        guarded(|| {
+    fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.handle(|| {
             // Inode 0 is a miss that the kernel may remember.
             let missing = || FileAttr { ino: INodeNo(0), ..self.attr(id(parent)) };
             reply.entry(
@@ -163,15 +164,16 @@ impl Filesystem for Glue {
                 &self.fs.tree().child(id(parent), name.as_bytes()).map_or_else(missing, |child| self.attr(child)),
                 GENERATION,
             );
+            self.prefetch.missed_dir(self.fs.tree(), id(parent), request.pid());
         });
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        guarded(|| reply.attr(&FOREVER, &self.attr(id(ino))));
+        self.handle(|| reply.attr(&FOREVER, &self.attr(id(ino))));
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        guarded(|| reply.data(&self.fs.read_link(id(ino))));
+        self.handle(|| reply.data(&self.fs.read_link(id(ino))));
     }
 
     fn open(&self, _: &Request, _: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
@@ -198,7 +200,7 @@ impl Filesystem for Glue {
         reply: ReplyData,
     ) {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        guarded(|| {
+        self.handle(|| {
             let (tree, file) = (self.fs.tree(), id(ino));
             BUFFER.with_borrow_mut(|buffer| {
                 buffer.resize(buffer.len().max(size as usize), 0);
@@ -212,24 +214,26 @@ impl Filesystem for Glue {
                     }
                 }
             });
-            if offset == 0 && self.helper.serves(request.pid()) {
-                let window = self.planner.lock().missed(tree, file, Instant::now());
-                self.helper.fetch(tree, &window);
+            if offset == 0 {
+                self.prefetch.missed_file(tree, file, request.pid());
             }
         });
     }
 
     fn readdir(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectory) {
-        guarded(|| {
+        self.handle(|| {
             self.list(id(ino), offset, |next, name, attr| reply.add(attr.ino, next, attr.kind, name));
             reply.ok();
         });
     }
 
-    fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
-        guarded(|| {
+    fn readdirplus(&self, request: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectoryPlus) {
+        self.handle(|| {
             self.list(id(ino), offset, |next, name, attr| reply.add(next, name, &FOREVER, attr, GENERATION));
             reply.ok();
+            if offset == 0 {
+                self.prefetch.missed_dir(self.fs.tree(), id(ino), request.pid());
+            }
         });
     }
 
@@ -240,7 +244,7 @@ impl Filesystem for Glue {
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
         let tree = self.fs.tree();
-        guarded(|| match tree.xattrs(id(ino)).into_iter().find(|(stored, _)| stored == name.as_bytes()) {
+        self.handle(|| match tree.xattrs(id(ino)).into_iter().find(|(stored, _)| stored == name.as_bytes()) {
             Some((_, value)) => Glue::reply_xattr(reply, size, &value),
             None => reply.error(if tree.summary.has_xattrs { Errno::ENODATA } else { Errno::ENOSYS }),
         });
@@ -251,7 +255,7 @@ impl Filesystem for Glue {
         if !tree.summary.has_xattrs {
             return reply.error(Errno::ENOSYS);
         }
-        guarded(|| {
+        self.handle(|| {
             Glue::reply_xattr(
                 reply,
                 size,
@@ -266,7 +270,7 @@ impl Filesystem for Glue {
 
     fn access(&self, _: &Request, ino: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
         // Not `ENOSYS`, after which `test -x` would pass for every file.
-        guarded(|| {
+        self.handle(|| {
             if mask.contains(AccessFlags::X_OK) && !self.fs.may_execute(id(ino)) {
                 reply.error(Errno::EACCES)
             } else {
@@ -276,7 +280,7 @@ impl Filesystem for Glue {
     }
 
     fn lseek(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, whence: Whence, reply: ReplyLseek) {
-        guarded(|| match self.fs.seek(id(ino), offset, whence == Whence::Data) {
+        self.handle(|| match self.fs.seek(id(ino), offset, whence == Whence::Data) {
             _ if !self.fs.tree().summary.has_holes => reply.error(Errno::ENOSYS),
             Some(found) => reply.offset(found),
             None => reply.error(Errno::ENXIO),
@@ -297,7 +301,7 @@ impl Filesystem for Glue {
         if command != stored::REQUEST {
             return reply.error(Errno::ENOTTY);
         }
-        guarded(|| match self.fs.stored(id(ino), Stored::question(question)).and_then(|stored| stored.answer()) {
+        self.handle(|| match self.fs.stored(id(ino), Stored::question(question)).and_then(|stored| stored.answer()) {
             Some(answer) => reply.ioctl(0, &answer),
             None => reply.error(Errno::ENOENT),
         });

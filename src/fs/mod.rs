@@ -1,8 +1,8 @@
 //! What a mount shows, with no FUSE in it. `fuse` is the glue to the kernel.
 
 pub mod fuse;
-pub mod helper;
-mod prefetch;
+mod linger;
+pub mod prefetch;
 
 use crate::host::stored::Stored;
 use crate::member::{Kind, Meta};

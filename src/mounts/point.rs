@@ -1,8 +1,8 @@
 //! The directory that a mount goes on: choosing it, making it, and removing it if we made it.
 
-use super::Mount;
+use super::{Mount, table};
 use crate::error::{About, Error, Result};
-use crate::host::{self, mountinfo};
+use crate::host;
 use crate::path::{self, shown};
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
@@ -61,20 +61,14 @@ impl Point {
 
     fn require_free(point: &Path) -> Result<()> {
         let refuse = |why: &str| Err(Error::Unmet(format!("{}: {why}", shown(point))));
-        if let Some(mount) = Mount::all()?.into_iter().rfind(|mount| mount.point() == point) {
-            return refuse(if mount.is_alive() {
-                "an archive is mounted there already; `tarview unmount` removes it"
-            } else {
-                "a mount whose server is dead is there; `tarview prune` clears it"
-            });
-        }
         // An automount's trigger is there to be mounted on.
-        if mountinfo::read()
-            .about(b"the mount table")?
-            .iter()
-            .any(|mount| mount.point == point && mount.fs_type != "autofs")
-        {
-            return refuse("this is a mount point already; name another directory");
+        let covering = table::read()?.into_iter().rfind(|info| info.point == point && info.fs_type != "autofs");
+        if let Some(info) = covering {
+            return refuse(match Mount::of(info).map(|ours| ours.is_alive()) {
+                Some(true) => "an archive is mounted there already; `tarview unmount` removes it",
+                Some(false) => "a mount whose server is dead is there; `tarview prune` clears it",
+                None => "this is a mount point already; name another directory",
+            });
         }
         match std::fs::read_dir(point).map(|mut entries| entries.next()) {
             Ok(Some(_)) => refuse("the directory has entries, which a mount would hide; name an empty or a new one"),

@@ -6,7 +6,7 @@ use super::{Mount, Point, Record, kernel};
 use crate::error::{About, Error, Result};
 use crate::fs::Fs;
 use crate::fs::fuse::Server;
-use crate::fs::helper::Helper;
+use crate::fs::prefetch::helper::Helper;
 use crate::path;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;

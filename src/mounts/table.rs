@@ -94,15 +94,21 @@ pub struct Mount {
     pub record: Record,
 }
 
-fn table() -> Result<Vec<MountInfo>> {
+/// Every mount, of any program.
+pub fn read() -> Result<Vec<MountInfo>> {
     mountinfo::read().about(b"the mount table")
 }
 
 impl Mount {
     /// Every user's, oldest first.
     pub fn all() -> Result<Vec<Mount>> {
-        let ours = table()?.into_iter().filter(|info| info.fs_type.strip_prefix("fuse.") == Some(SUBTYPE));
-        Ok(ours.map(|info| Mount { record: Record::decode(&info.source), info }).collect())
+        Ok(read()?.into_iter().filter_map(Mount::of).collect())
+    }
+
+    /// `None` for another program's.
+    pub fn of(info: MountInfo) -> Option<Mount> {
+        (info.fs_type.strip_prefix("fuse.") == Some(SUBTYPE))
+            .then(|| Mount { record: Record::decode(&info.source), info })
     }
 
     pub fn point(&self) -> &Path {
@@ -127,7 +133,7 @@ impl Mount {
 
     /// Whether its path still leads to it, so that unmounting by that path would not hit another.
     pub fn is_on_top(&self) -> Result<bool> {
-        let table = table()?;
+        let table = read()?;
         let Some(mut current) = table.iter().find(|info| info.id == self.info.id && info.source == self.info.source)
         else {
             return Ok(false);

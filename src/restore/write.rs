@@ -11,6 +11,7 @@ use crate::snapshot::{Content, Opener};
 use crate::source::fit;
 use crate::tree::{Id, TOP};
 use hashbrown::{HashMap, HashSet};
+use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use std::fs::File;
@@ -120,9 +121,15 @@ impl<'a> Writer<'a> {
                 is_copied(id).then_some(Ok(id))
             }
         });
-        let batches =
-            parallel::batches(files, BATCH, |file| file.as_ref().map_or(u64::MAX, |&id| tree.node(id).size()));
-        let copy = |writer: &mut Writer<'a>, batch: Vec<Result<Id>>| {
+        let size = |file: &Result<Id>| file.as_ref().map_or(u64::MAX, |&id| tree.node(id).size());
+        // Where the archive can only be decoded in order, no batch starts beyond a long file that is being copied: its
+        // thread would leap ahead of the decoder, and have all that follows spilled.
+        let (lane, is_one_way) = (Mutex::new(()), plan.snapshot.spilled_len() > 0);
+        let batches = parallel::batches(files, BATCH, size).map(|batch| {
+            let is_long = is_one_way && batch.iter().any(|file| size(file) > BATCH.1);
+            (batch, is_long.then_some(lane.lock()))
+        });
+        let copy = |writer: &mut Writer<'a>, (batch, _lane): (Vec<Result<Id>>, _)| {
             batch.into_iter().try_for_each(|id| writer.copy_file(id?))?;
             Ok::<_, Error>((std::mem::take(&mut writer.remarks), std::mem::take(&mut writer.failed)))
         };

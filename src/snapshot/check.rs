@@ -1,6 +1,6 @@
 //! Validating an archive and reporting all that was found.
 
-use super::archive::Purpose;
+use super::scan::Purpose;
 use super::{OpenOptions, Snapshot};
 use crate::error::{Error, Result};
 use crate::findings::{self, Severity};

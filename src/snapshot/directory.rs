@@ -15,6 +15,11 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
+/// Entries examined in one visit, so that a wide directory is shared among threads and never held whole.
+const SHARE: usize = 1024;
+
+type Names = Vec<(Vec<u8>, FileType)>;
+
 /// An entry of a directory. Its member's path is its name alone.
 struct Found {
     member: Member,
@@ -44,29 +49,82 @@ fn ask_if_ours(dir: BorrowedFd<'_>) -> Option<Stored> {
     host::is_on_fuse(dir).then(|| Stored::ask(dir, b".")).flatten()
 }
 
-/// The entries of the directory at `at` that `wanted` takes, and remarks on those that could not be had.
-fn read_dir(
-    beneath: &mut Beneath<'_>,
-    at: &[u8],
-    wanted: &(impl Fn(&[u8], bool) -> bool + Sync),
-) -> io::Result<(Vec<Found>, Vec<Remark>)> {
-    let dir = beneath.open_dir(at)?;
-    let ours = ask_if_ours(dir.as_fd());
-    let mut names = host::list(&dir)?;
-    names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    let (mut found, mut missed) = (Vec::new(), Vec::new());
-    for (name, file_type) in names {
-        let path = path::join(at, &name);
-        if file_type != FileType::Unknown && !wanted(&path, file_type == FileType::Directory) {
-            continue;
+/// A directory that is still to be read, or some of the names in one.
+struct Visit {
+    dir: Id,
+    at: Vec<u8>,
+    depth: usize,
+    names: Option<Names>,
+}
+
+/// What came of a visit.
+#[derive(Default)]
+struct Listing {
+    found: Vec<Found>,
+    /// Remarks on the entries that could not be had.
+    missed: Vec<Remark>,
+    /// The shares of a wide directory that are left for other visits.
+    later: Vec<Names>,
+}
+
+impl Visit {
+    /// Examines the entries that `wanted` takes.
+    fn read(&mut self, beneath: &mut Beneath<'_>, wanted: &impl Fn(&[u8], bool) -> bool) -> io::Result<Listing> {
+        let (dir, mut listing) = (beneath.open_dir(&self.at)?, Listing::default());
+        let ours = ask_if_ours(dir.as_fd());
+        let mut names = self.names.take().map_or_else(|| host::list(&dir), Ok)?;
+        names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        while names.len() > SHARE {
+            listing.later.push(names.split_off(names.len() - SHARE));
         }
-        match examine(dir.as_fd(), &name, ours.as_ref()) {
-            Ok(entry) if file_type == FileType::Unknown && !wanted(&path, entry.member.meta.kind == Kind::Dir) => {}
-            Ok(entry) => found.push(entry),
-            Err(error) => missed.push(Remark::unreadable(&path, &error)),
+        for (name, file_type) in names {
+            let path = path::join(&self.at, &name);
+            if file_type != FileType::Unknown && !wanted(&path, file_type == FileType::Directory) {
+                continue;
+            }
+            match examine(dir.as_fd(), &name, ours.as_ref()) {
+                Ok(entry) if file_type == FileType::Unknown && !wanted(&path, entry.member.meta.kind == Kind::Dir) => {}
+                Ok(entry) => listing.found.push(entry),
+                Err(error) => listing.missed.push(Remark::unreadable(&path, &error)),
+            }
         }
+        Ok(listing)
     }
-    Ok((found, missed))
+}
+
+/// The tree so far, and what is left to do.
+struct Capture {
+    builder: Builder,
+    /// A name of each file that has several.
+    files: HashMap<(u64, u64), Id>,
+    missed: Vec<Remark>,
+    pending: Vec<Visit>,
+}
+
+impl Capture {
+    fn add(&mut self, Visit { dir, at, depth, .. }: Visit, listing: Listing) -> Result<(), Observation> {
+        self.missed.extend(listing.missed);
+        let later = listing.later.into_iter().rev();
+        self.pending.extend(later.map(|names| Visit { dir, at: at.clone(), depth, names: Some(names) }));
+        for Found { member, file, implied } in listing.found {
+            let path = || path::join(&at, &member.path);
+            if depth >= limits::DEPTH || at.len() + member.path.len() + 1 >= limits::PATH {
+                let cause = format!(
+                    "the name is longer than {} bytes or deeper than {} directories",
+                    limits::PATH,
+                    limits::DEPTH
+                );
+                return Err(Observation::new(Code::LimitPassed, cause).of(&path()));
+            }
+            let same_as = file.and_then(|file| self.files.get(&file).copied());
+            let id = self.builder.add_entry(dir, &member, same_as, implied).map_err(|seen| seen.of(&path()))?;
+            self.files.extend(file.map(|file| (file, id)));
+            if member.meta.kind == Kind::Dir {
+                self.pending.push(Visit { dir: id, at: path(), depth: depth + 1, names: None });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The absolute paths by which links may name `source`: as given, through the shell's own path to here, and resolved.
@@ -99,55 +157,26 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let mut own = examine(top.as_fd(), b".", ours.as_ref()).about(name)?;
     own.member.path.clear();
     builder.add_entry(TOP, &own.member, None, own.implied).map_err(refused)?;
-    let (mut level, mut files, mut missed) = (vec![(TOP, Vec::new())], HashMap::<(u64, u64), Id>::new(), Vec::new());
-    for depth in 1.. {
-        let (dirs, threads) = (std::mem::take(&mut level), parallel::threads());
-        let read = |beneath: &mut Beneath<'_>, (id, at): (Id, Vec<u8>)| (id, read_dir(beneath, &at, &wanted), at);
-        let threads = threads.min(dirs.len());
-        parallel::ordered(
-            dirs.into_iter(),
-            (threads, 64),
-            || Beneath::new(top.as_fd()),
-            read,
-            |(dir, listing, at)| {
-                let (entries, remarks) = match listing {
-                    Err(error) if dir == TOP => return Err(error).about(name),
-                    Err(error) => (
-                        Vec::new(),
-                        vec![Remark {
-                            message: format!("what it holds is left out: {error}"),
-                            ..Remark::unreadable(&at, &error)
-                        }],
-                    ),
-                    Ok(listing) => listing,
-                };
-                missed.extend(remarks);
-                for Found { member, file, implied } in entries {
-                    let path = || path::join(&at, &member.path);
-                    if depth > limits::DEPTH || at.len() + member.path.len() + 1 >= limits::PATH {
-                        let cause = format!(
-                            "the name is longer than {} bytes or deeper than {} directories",
-                            limits::PATH,
-                            limits::DEPTH
-                        );
-                        return Err(refused(Observation::new(Code::LimitPassed, cause).of(&path())));
-                    }
-                    let id = builder
-                        .add_entry(dir, &member, file.and_then(|file| files.get(&file).copied()), implied)
-                        .map_err(|seen| refused(seen.of(&path())))?;
-                    files.extend(file.map(|file| (file, id)));
-                    if member.meta.kind == Kind::Dir {
-                        level.push((id, path()));
-                    }
-                }
-                options.monitor.advance(0).about(name)
-            },
-        )?;
-        if level.is_empty() {
-            break;
-        }
+    let pending = vec![Visit { dir: TOP, at: Vec::new(), depth: 0, names: None }];
+    let mut capture = Capture { builder, files: HashMap::new(), missed: Vec::new(), pending };
+    while !capture.pending.is_empty() {
+        let visits = std::mem::take(&mut capture.pending);
+        let threads = parallel::threads().min(visits.len());
+        let read = |beneath: &mut Beneath<'_>, mut visit: Visit| (visit.read(beneath, &wanted), visit);
+        let add = |(listing, visit): (io::Result<Listing>, Visit)| {
+            match listing {
+                Ok(listing) => capture.add(visit, listing).map_err(refused)?,
+                Err(error) if visit.dir == TOP => return Err(error).about(name),
+                Err(error) => capture.missed.push(Remark {
+                    message: format!("what it holds is left out: {error}"),
+                    ..Remark::unreadable(&visit.at, &error)
+                }),
+            }
+            options.monitor.advance(0).about(name)
+        };
+        parallel::ordered(visits.into_iter(), (threads, 64), || Beneath::new(top.as_fd()), read, add)?;
     }
-    let tree = builder.finish();
+    let (tree, missed) = (capture.builder.finish(), capture.missed);
     if tree.summary.size > options.quotas.size {
         return Err(refused(options.quotas.size_passed()));
     }

@@ -1,8 +1,8 @@
 //! Container images: from an OCI layout or a `docker save` archive to the layers of one image.
 
-use super::archive::{self, Purpose};
 use super::part::{self, Digest, Part};
-use super::{ImageChoice, OpenOptions, Snapshot, directory};
+use super::scan::Purpose;
+use super::{ImageChoice, OpenOptions, Snapshot, archive, directory};
 use crate::error::{About, Error, Result};
 use crate::limits;
 use crate::member::Kind;

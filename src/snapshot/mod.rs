@@ -8,6 +8,7 @@ mod entry;
 mod image;
 mod options;
 mod part;
+mod scan;
 mod select;
 
 pub use check::{Report, check};
@@ -24,8 +25,8 @@ use crate::observation::{Code, Observation, Observations};
 use crate::path;
 use crate::source::{self, Source};
 use crate::tree::{Id, TOP, Tree};
-use archive::Purpose;
 use parking_lot::Mutex;
+use scan::Purpose;
 use select::Selection;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -104,7 +105,12 @@ impl Snapshot {
 
     /// Fails unless there is room for all that reading it out of order could spill.
     pub(crate) fn require_room(&self) -> std::io::Result<()> {
-        source::require_room(self.sources().iter().map(|source| source.layout.spilled_len()).sum())
+        source::require_room(self.spilled_len())
+    }
+
+    /// The bytes in pieces that cannot be entered in the middle, and so are best read by one reader from front to back.
+    pub(crate) fn spilled_len(&self) -> u64 {
+        self.sources().iter().map(|source| source.layout.spilled_len()).sum()
     }
 
     /// Opens `source` whatever is wrong with it, as far as it goes.
@@ -156,7 +162,7 @@ impl Snapshot {
 
     /// Refuses what must be refused, and finds the members that were asked for.
     fn accept(mut self, source: &Path, options: &OpenOptions) -> Result<Snapshot> {
-        let refuses = |code: Code| code.severity() == Severity::Error && !(options.salvage && code.is_salvageable());
+        let refuses = |code: Code| code.refuses(options.salvage);
         if let Some(first) = self.seen.list.iter().find(|seen| refuses(seen.code)) {
             let count: u64 = self.seen.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
             return Err(Error::Refused {

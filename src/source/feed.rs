@@ -3,11 +3,11 @@
 use super::codec::{Codec, Decoder};
 use super::input::{Input, Reader, read_some};
 use super::layout::{Entries, Layout, Piece};
+use super::stream::{Chunk, Handover};
 use super::{BLOCK, Pass};
 use crate::host;
 use crate::observation::{Code, Observation};
-use crate::parallel::{self, Buffers};
-use crossbeam_channel::Sender;
+use crate::parallel::{self, Buffers, Outlet};
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
 
@@ -27,9 +27,10 @@ pub struct Feed<'a> {
     pub buffers: &'a Buffers,
     /// Decoded bytes so far.
     pub out: u64,
+    pub pass: Pass<'a>,
     codec: Codec,
-    pass: Pass<'a>,
-    sender: Sender<Vec<u8>>,
+    send: Outlet<'a, Chunk>,
+    handover: &'a Handover,
     /// How much of the output a checksum has vouched for, and where in the input that ended.
     checked: (u64, u64),
     /// How far into the input the monitor has been told that we are.
@@ -39,16 +40,23 @@ pub struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(input: &'a Input, codec: Codec, pass: Pass<'a>, sender: Sender<Vec<u8>>, buffers: &'a Buffers) -> Self {
+    pub fn new(
+        input: &'a Input,
+        codec: Codec,
+        pass: Pass<'a>,
+        send: Outlet<'a, Chunk>,
+        handover: &'a Handover,
+    ) -> Self {
         let entries = Entries::new(input.len());
         Feed {
             input,
             entries,
-            buffers,
+            buffers: &handover.buffers,
+            handover,
             out: 0,
             codec,
             pass,
-            sender,
+            send,
             checked: (0, 0),
             reported: 0,
             damaged: Vec::new(),
@@ -63,6 +71,8 @@ impl<'a> Feed<'a> {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             Err(error) => self.note_fault(error)?,
         }
+        // A stream that ends within what the scanner skips must still tell it where.
+        (self.send)(Chunk { start: self.out, bytes: Vec::new() });
         Ok((self.entries.finish(self.codec, self.out, self.damaged), self.seen))
     }
 
@@ -132,12 +142,13 @@ impl<'a> Feed<'a> {
 
     /// Hands on output in a buffer from [`Feed::buffers`].
     pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        if bytes.is_empty() {
+        let start = self.out;
+        self.out += bytes.len() as u64;
+        if bytes.is_empty() || !self.handover.is_wanted(self.out) {
             self.buffers.give(bytes);
             return Ok(());
         }
-        self.out += bytes.len() as u64;
-        self.sender.send(bytes).map_err(|_| ErrorKind::BrokenPipe.into())
+        if (self.send)(Chunk { start, bytes }) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
     }
 
     /// Decodes the rest of the piece last begun. `position` tells how far into the input `decoder` is.

@@ -153,18 +153,16 @@ pub(super) fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     if Codec::at(input, offset)? != Some(Codec::Gzip) {
         return Ok(offset);
     }
-    let (checkpoints, received) = crossbeam_channel::bounded(8);
-    let (found, end) =
-        parallel::both(|| gzip_entry::find_all(input, received), || scan_in_order(feed, offset, checkpoints));
+    let (end, found) = parallel::pipe(
+        8,
+        |send| scan_in_order(feed, offset, send),
+        |checkpoints| gzip_entry::find_all(input, checkpoints),
+    );
     feed.entries.merge(found?);
     end
 }
 
-fn scan_in_order(
-    feed: &mut Feed<'_>,
-    offset: u64,
-    checkpoints: crossbeam_channel::Sender<Checkpoint>,
-) -> io::Result<u64> {
+fn scan_in_order(feed: &mut Feed<'_>, offset: u64, send: parallel::Outlet<'_, Checkpoint>) -> io::Result<u64> {
     let mut members = Members::open(feed.input, &Piece::new(offset..u64::MAX, 0), &[])?;
     let mut last_entry = feed.out;
     let mut output = feed.buffers.take(0);
@@ -190,10 +188,10 @@ fn scan_in_order(
                 feed.begin(Piece::new(offset..u64::MAX, 0), &[])?;
                 last_entry = feed.out;
             }
-        } else if feed.out - last_entry >= Entries::SPACING {
+        } else if feed.pass.finds_entries && feed.out - last_entry >= Entries::SPACING {
             last_entry = feed.out;
             // If the search has failed, the scan reports that when it ends.
-            let _ = checkpoints.send(Checkpoint::new(&mut members.inflater, offset, feed.out));
+            send(Checkpoint::new(&mut members.inflater, offset, feed.out));
         }
     }
 }

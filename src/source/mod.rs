@@ -28,7 +28,7 @@ pub use stream::Stream;
 
 use crate::monitor::Monitor;
 use crate::observation::Observation;
-use crate::parallel::{self, Buffers};
+use crate::parallel;
 use std::io;
 use std::sync::Arc;
 
@@ -41,26 +41,28 @@ pub struct Pass<'a> {
     pub monitor: &'a Monitor,
     /// Go on past a damaged piece where the format allows.
     pub salvage: bool,
+    /// Members will be read afterwards, so places to enter the stream are worth a search.
+    pub finds_entries: bool,
 }
 
-/// Gives `read` the decompressed stream of `input`, decoding on other threads meanwhile.
+/// Gives `read` the decompressed stream of `input`, while decoding goes on.
 ///
 /// Damage ends the stream early and is among the observations returned. The layout is complete only if `read` went to the end.
-pub fn scan<T>(
+pub fn scan<T: Send>(
     input: &Input,
     pass: Pass<'_>,
-    read: impl FnOnce(&mut dyn Stream) -> io::Result<T>,
+    read: impl FnOnce(&mut dyn Stream) -> io::Result<T> + Send,
 ) -> io::Result<(T, Layout, Vec<Observation>)> {
     let Some(codec) = Codec::of(input)? else {
         let result = plain::scan(input, pass.monitor, read);
         input.verify()?;
         return Ok((result?, Layout::plain(input.len()), Vec::new()));
     };
-    let buffers = Buffers::default();
-    let (sender, receiver) = crossbeam_channel::bounded(16);
-    let (decoded, result) = parallel::both(
-        || feed::Feed::new(input, codec, pass, sender, &buffers).run(),
-        || read(&mut stream::Decoded::new(receiver, &buffers)),
+    let handover = stream::Handover::default();
+    let (decoded, result) = parallel::pipe(
+        16,
+        |send| feed::Feed::new(input, codec, pass, send, &handover).run(),
+        |chunks| read(&mut stream::Decoded::new(chunks, &handover)),
     );
     input.verify()?;
     let result = result?;

@@ -1,10 +1,12 @@
 //! The reading half of a scan: the decompressed stream, in order, for the tar scanner.
 
+use super::BLOCK;
 use super::input::fit;
 use crate::parallel::Buffers;
 use crate::tar_block::{RECORD, SIZE};
 use crossbeam_channel::Receiver;
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Bytes in order, with cheap skipping.
 pub trait Stream {
@@ -21,50 +23,71 @@ pub trait Stream {
     fn repeats_last_record(&mut self, block: &[u8; SIZE]) -> io::Result<bool>;
 }
 
+/// A record and a block: how far back the scanner ever looks.
+const TAIL: usize = RECORD as usize + SIZE;
+
+/// Decoded bytes, and where they start in the stream.
+#[derive(Default)]
+pub struct Chunk {
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
+/// What a codec and the scanner share.
+#[derive(Default)]
+pub struct Handover {
+    pub buffers: Buffers,
+    /// Where the scanner is skipping to. It is not woken for the chunks on the way.
+    goal: AtomicU64,
+}
+
+impl Handover {
+    /// Whether the scanner needs a chunk that ends at `end`.
+    pub fn is_wanted(&self, end: u64) -> bool {
+        end + TAIL as u64 > self.goal.load(Relaxed)
+    }
+}
+
 /// The output of a codec that runs on other threads.
 pub struct Decoded<'a> {
-    chunks: Receiver<Vec<u8>>,
-    buffers: &'a Buffers,
-    current: Vec<u8>,
-    /// Where `current` starts in the stream, and how much of it is used.
-    start: u64,
+    chunks: Receiver<Chunk>,
+    handover: &'a Handover,
+    current: Chunk,
     used: usize,
-    /// The record and a block that came before `current`.
+    /// The last bytes that came before `current`.
     tail: Vec<u8>,
 }
 
 impl<'a> Decoded<'a> {
-    const TAIL: usize = RECORD as usize + SIZE;
-
-    pub fn new(chunks: Receiver<Vec<u8>>, buffers: &'a Buffers) -> Self {
-        Decoded { chunks, buffers, current: Vec::new(), start: 0, used: 0, tail: Vec::new() }
+    pub fn new(chunks: Receiver<Chunk>, handover: &'a Handover) -> Self {
+        Decoded { chunks, handover, current: Chunk::default(), used: 0, tail: Vec::new() }
     }
 
-    /// Up to `wanted` next bytes; none at the end.
-    fn take(&mut self, wanted: u64) -> io::Result<&[u8]> {
-        if self.used == self.current.len() {
-            let Ok(chunk) = self.chunks.recv() else { return Ok(&[]) };
-            let done = std::mem::replace(&mut self.current, chunk);
-            self.tail.extend_from_slice(&done[done.len().saturating_sub(Self::TAIL)..]);
-            self.tail.drain(..self.tail.len().saturating_sub(Self::TAIL));
-            (self.start, self.used) = (self.start + done.len() as u64, 0);
-            self.buffers.give(done);
+    /// The next bytes before `end`, or `None` if the stream has ended.
+    fn take(&mut self, end: u64) -> Option<&[u8]> {
+        if self.used == self.current.bytes.len() {
+            let done = std::mem::replace(&mut self.current, self.chunks.recv().ok()?).bytes;
+            self.tail.extend_from_slice(&done[done.len().saturating_sub(TAIL)..]);
+            self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+            self.used = 0;
+            self.handover.buffers.give(done);
         }
-        let count = fit(self.current.len() - self.used, 0, wanted);
+        let count = fit(self.current.bytes.len() - self.used, self.position(), end);
         self.used += count;
-        Ok(&self.current[self.used - count..self.used])
+        Some(&self.current.bytes[self.used - count..self.used])
     }
 }
 
 impl Stream for Decoded<'_> {
     fn position(&self) -> u64 {
-        self.start + self.used as u64
+        self.current.start + self.used as u64
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut done = 0;
-        while done < buffer.len() {
-            let bytes @ [_, ..] = self.take((buffer.len() - done) as u64)? else { break };
+        let (mut done, end) = (0, self.position() + buffer.len() as u64);
+        while done < buffer.len()
+            && let Some(bytes) = self.take(end)
+        {
             buffer[done..done + bytes.len()].copy_from_slice(bytes);
             done += bytes.len();
         }
@@ -72,16 +95,16 @@ impl Stream for Decoded<'_> {
     }
 
     fn skip(&mut self, count: u64) -> io::Result<u64> {
-        let mut done = 0;
-        while done < count {
-            let bytes @ [_, ..] = self.take(count - done)? else { break };
-            done += bytes.len() as u64;
+        let (start, end) = (self.position(), self.position().saturating_add(count));
+        if count > BLOCK as u64 {
+            self.handover.goal.store(end, Relaxed);
         }
-        Ok(done)
+        while self.position() < end && self.take(end).is_some() {}
+        Ok(self.position() - start)
     }
 
     fn repeats_last_record(&mut self, block: &[u8; SIZE]) -> io::Result<bool> {
-        let Some(earlier) = (self.tail.len() + self.used).checked_sub(Self::TAIL) else { return Ok(false) };
-        Ok(self.tail.iter().chain(&self.current).skip(earlier).take(SIZE).eq(block))
+        let Some(earlier) = (self.tail.len() + self.used).checked_sub(TAIL) else { return Ok(false) };
+        Ok(self.tail.iter().chain(&self.current.bytes).skip(earlier).take(SIZE).eq(block))
     }
 }

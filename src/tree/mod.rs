@@ -149,33 +149,22 @@ pub struct Tree {
     pub summary: Summary,
 }
 
+/// Every table of a tree, borrowed in the given way.
+macro_rules! columns {
+    ($($tree:tt)+) => {
+        [$($tree)+.nodes, $($tree)+.text, $($tree)+.sorted, $($tree)+.listed, $($tree)+.extras, $($tree)+.extents,
+         $($tree)+.xattrs, $($tree)+.far_links]
+    };
+}
+
 impl Tree {
     /// Every table, for the index cache.
     pub fn columns(&self) -> [&dyn Column; 8] {
-        [
-            &self.nodes,
-            &self.text,
-            &self.sorted,
-            &self.listed,
-            &self.extras,
-            &self.extents,
-            &self.xattrs,
-            &self.far_links,
-        ]
+        columns!(&self)
     }
 
-    /// The same, in the same order.
     pub fn columns_mut(&mut self) -> [&mut dyn Column; 8] {
-        [
-            &mut self.nodes,
-            &mut self.text,
-            &mut self.sorted,
-            &mut self.listed,
-            &mut self.extras,
-            &mut self.extents,
-            &mut self.xattrs,
-            &mut self.far_links,
-        ]
+        columns!(&mut self)
     }
 
     /// One more than the highest id.

@@ -4,7 +4,7 @@
 //! killed just then can never exit. This process does not hold `/dev/fuse`, so it only gets errors. It works through a
 //! private clone of the mount, so it never makes the real one busy, and it exits when there is nothing to do.
 
-use super::prefetch::{HEAD, SMALL_DIR};
+use super::{HEAD, SMALL_DIR};
 use crate::host::{self, Beneath};
 use crate::tree::{Id, Tree};
 use crossbeam_channel::{Receiver, Sender};
@@ -25,6 +25,8 @@ pub const COMMAND: &str = "prefetch";
 const IDLE: Duration = Duration::from_millis(100);
 /// The most that the kernel reads for one piece of advice, unless it has been tuned.
 const STEP: u64 = 128 * 1024;
+/// Windows that may wait for the process. A parallel walker opens many small ones at once.
+const QUEUE: usize = 64;
 
 /// The server's handle on the process, which is started when there is work for it.
 pub struct Helper {
@@ -71,7 +73,7 @@ impl Helper {
             orders.extend(tree.path(id).into_iter().chain([0]));
         }
         let queue = self.queue.get_or_init(|| {
-            let ((sender, receiver), shared) = (crossbeam_channel::bounded(8), self.shared.clone());
+            let ((sender, receiver), shared) = (crossbeam_channel::bounded(QUEUE), self.shared.clone());
             let _ = std::thread::Builder::new().name("prefetch".into()).spawn(move || shared.dispatch(&receiver));
             sender
         });

@@ -3,13 +3,11 @@
 //! The server sees only misses. So each window leaves out one file near its start, the marker; when the reader comes to
 //! that, the next window is due. This keeps one window ahead, as the kernel's own readahead does within a file.
 
+use super::{HEAD, SMALL_DIR};
 use crate::member::Kind;
 use crate::tree::{Id, Tree};
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
 
-/// How much of one file is fetched. The kernel reads ahead through the rest by itself.
-pub const HEAD: u64 = 4 << 20;
 /// The first window and the largest, in bytes.
 const WINDOW: (u64, u64) = (256 << 10, 32 << 20);
 /// The largest in a compressed archive, where a marker's block should still be cached when the reader comes to it.
@@ -18,11 +16,8 @@ const COMPRESSED_WINDOW: u64 = 6 << 20;
 const OVERHEAD: u64 = 4096;
 /// Two files are neighbours if they are this close in the archive, or share a directory of at most `SMALL_DIR` entries.
 const NEAR: u32 = 32;
-pub const SMALL_DIR: usize = 4096;
 /// Misses remembered, and markers outstanding.
 const MEMORY: usize = 16;
-/// After a pause this long a reader starts anew, since the kernel may have dropped what was fetched.
-const PAUSE: Duration = Duration::from_secs(2);
 
 /// Where a run of windows goes on.
 #[derive(Clone, Copy)]
@@ -41,7 +36,6 @@ pub struct Planner {
     streams: VecDeque<Stream>,
     window: u64,
     largest: u64,
-    last_miss: Option<Instant>,
 }
 
 impl Planner {
@@ -59,10 +53,7 @@ impl Planner {
     }
 
     /// Notes that a reader wanted the start of `file`. Returns the directories to list and the files to fetch, in order.
-    pub fn missed(&mut self, tree: &Tree, file: Id, now: Instant) -> Vec<Id> {
-        if self.last_miss.replace(now).is_some_and(|last| now.duration_since(last) > PAUSE) {
-            *self = Planner { last_miss: Some(now), largest: self.largest, ..Planner::default() };
-        }
+    pub fn missed(&mut self, tree: &Tree, file: Id) -> Vec<Id> {
         if let Some(stream) =
             self.streams.iter().position(|stream| stream.marker == file).and_then(|at| self.streams.remove(at))
         {
@@ -133,34 +124,21 @@ impl Planner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::member::{Member, Meta};
-    use crate::observation::Observations;
-    use crate::tree::Builder;
 
-    /// A tree of 100 directories of 100 files, and its files in order.
+    /// The sample tree, and its files in order.
     fn sample() -> (Tree, Vec<Id>) {
-        let mut builder = Builder::new(u64::MAX, 0);
-        for number in 0..10_000 {
-            let member = Member {
-                path: format!("{}/{number}", number / 100).into(),
-                meta: Meta { size: 10_000, ..Meta::default() },
-                ..Member::default()
-            };
-            builder.add(&member, &mut Observations::keeping(0));
-        }
-        let tree = builder.finish();
+        let tree = crate::fs::prefetch::sample();
         let files = tree.ids().filter(|&id| !tree.node(id).is_dir()).collect();
         (tree, files)
     }
 
     /// How many of `reads` miss, and how many members are fetched.
     fn run(tree: &Tree, reads: impl Iterator<Item = Id>) -> (usize, usize) {
-        let (mut planner, mut fetched, mut misses, now) =
-            (Planner::new(false), std::collections::HashSet::new(), 0, Instant::now());
+        let (mut planner, mut fetched, mut misses) = (Planner::new(false), std::collections::HashSet::new(), 0);
         for file in reads {
             if !fetched.contains(&file) {
                 misses += 1;
-                fetched.extend(planner.missed(tree, file, now));
+                fetched.extend(planner.missed(tree, file));
             }
         }
         (misses, fetched.len())
