@@ -28,7 +28,8 @@ pub fn open(
     let place =
         options.cache.as_ref().filter(|_| !matches!(purpose, Purpose::Check { .. })).zip(key(&parts, layered, options));
     let cached = place.as_ref().and_then(|(directory, key)| {
-        let (parts, options) = (parts.clone(), OpenOptions { monitor: Monitor::default(), ..options.clone() });
+        let (parts, options) =
+            (parts.clone(), OpenOptions { monitor: Monitor::default(), read_all: false, ..options.clone() });
         index::load(directory, key, move || scan(&parts, layered, &options, Purpose::Read).ok())
     });
     let (scan, unsaved) = match cached {

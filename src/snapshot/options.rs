@@ -4,7 +4,7 @@ use crate::limits::Quotas;
 use crate::monitor::Monitor;
 use std::path::PathBuf;
 
-/// How to open a snapshot. Each field is the command-line option of the same name.
+/// How to open a snapshot. Most fields are the command-line option of the same name.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OpenOptions {
@@ -32,6 +32,9 @@ pub struct OpenOptions {
     pub cache: Option<PathBuf>,
     /// Bytes of memory for decoded blocks, or `None` to suit the archive.
     pub cache_size: Option<u64>,
+    /// Most of the contents will be read, as by a restore. A stream that cannot be entered in the middle is then kept in
+    /// a temporary file as it is validated, where there is ample room, and is not decoded twice.
+    pub read_all: bool,
     /// Where opening, and later jobs on the snapshot, report progress.
     pub monitor: Monitor,
 }
@@ -51,6 +54,7 @@ impl Default for OpenOptions {
             exclude_from: Vec::new(),
             cache: crate::index::directory(),
             cache_size: None,
+            read_all: false,
             monitor: Monitor::default(),
         }
     }

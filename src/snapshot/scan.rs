@@ -45,7 +45,7 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
     let read = |number: usize, take: Take<'_>| {
         // An image's layers are read out of the archive that holds them, even by `check`.
         let finds_entries = purpose == Purpose::Read || options.image.is_some();
-        let pass = Pass { monitor: &options.monitor, salvage: options.salvage, finds_entries };
+        let pass = Pass { monitor: &options.monitor, salvage: options.salvage, finds_entries, keeps: options.read_all };
         scan_part(&parts[number], pass, options, purpose, take).about(&parts[number].name)
     };
     if layered {
@@ -143,7 +143,8 @@ fn scan_part(
     if let Some(Digest::Decompressed(digest)) = &part.digest
         && (options.salvage || seen.counts.keys().all(|code| code.severity() < Severity::Error))
     {
-        let shared = Arc::new(Layout { damaged: Vec::new(), ..layout });
+        layout.damaged.clear();
+        let shared = Arc::new(layout);
         wrong_digest = part::mismatch(&Source::new(part.input.clone(), shared.clone(), &BlockCache::new(None)), digest);
         layout = Layout::clone(&shared);
     }

@@ -5,7 +5,6 @@ use super::cache::BlockCache;
 use super::codec::{Codec, Decoder};
 use super::input::{Input, fit};
 use super::layout::{LONG_PIECE, Layout};
-use super::spill::Spill;
 use lru::LruCache;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +28,6 @@ pub struct Blocks {
     layout: Arc<Layout>,
     /// The number of each piece's first block, and then the count of blocks. No block spans two pieces.
     first_blocks: Vec<usize>,
-    spill: Spill,
     /// The long pieces that have been decoded from their start before.
     entered: Mutex<BTreeSet<usize>>,
     cache: Arc<BlockCache>,
@@ -54,7 +52,7 @@ impl Blocks {
             codec,
             layout,
             first_blocks,
-            spill: Spill::default(),
+
             entered: Mutex::default(),
             cache,
             id,
@@ -73,8 +71,8 @@ impl Blocks {
     /// Fills `buffer` from a range that lies within the stream.
     pub fn read(self: &Arc<Self>, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
         while !buffer.is_empty() {
-            if self.spill.holds(offset, buffer.len()) && self.cache_is_idle_at(offset) {
-                return self.spill.read(buffer, offset);
+            if self.layout.spill.holds(offset, buffer.len()) && self.cache_is_idle_at(offset) {
+                return self.layout.spill.read(buffer, offset);
             }
             let (piece, block) = self.locate(offset);
             let (start, len) = self.span(piece, block);
@@ -82,7 +80,7 @@ impl Blocks {
             let (part, rest) = buffer.split_at_mut(buffer.len().min(len - within));
             match self.block(piece, block)? {
                 Some(bytes) => part.copy_from_slice(&bytes[within..within + part.len()]),
-                None => self.spill.read(part, offset)?,
+                None => self.layout.spill.read(part, offset)?,
             }
             offset += part.len() as u64;
             buffer = rest;
@@ -118,7 +116,7 @@ impl Blocks {
         let mut cursor = cursor.lock();
         // Whoever held the cursor may have passed this block.
         let cached = self.cache.peek((self.id, block));
-        if cached.is_some() || self.spill.holds(start, len) {
+        if cached.is_some() || self.layout.spill.holds(start, len) {
             return Ok(cached);
         }
         // One reader going forward needs no spill. Coming back, or a second reader, shows that the bytes are wanted again.
@@ -144,8 +142,8 @@ impl Blocks {
             let mut bytes = self.cache.buffers.take(len);
             decoder.read_exact(&mut bytes)?;
             self.input.verify()?;
-            if spills && !self.spill.holds(start, len) {
-                self.spill.write(&bytes, start)?;
+            if spills && !self.layout.spill.holds(start, len) {
+                self.layout.spill.write(&bytes, start)?;
             }
             let bytes = Arc::new(bytes);
             self.cache.insert((self.id, next), bytes.clone(), ahead && next == block);

@@ -2,7 +2,7 @@
 
 use super::codec::{Codec, Decoder};
 use super::input::{Input, Reader, read_some};
-use super::layout::{Entries, Layout, Piece};
+use super::layout::{Entries, LONG_PIECE, Layout, Piece};
 use super::stream::{Chunk, Handover};
 use super::{BLOCK, Pass};
 use crate::host;
@@ -27,6 +27,8 @@ pub struct Feed<'a> {
     pub buffers: &'a Buffers,
     /// Decoded bytes so far.
     pub out: u64,
+    /// Whether the piece being decoded is known to be a long one.
+    pub is_in_long_piece: bool,
     pub pass: Pass<'a>,
     codec: Codec,
     send: Outlet<'a, Chunk>,
@@ -54,6 +56,7 @@ impl<'a> Feed<'a> {
             buffers: &handover.buffers,
             handover,
             out: 0,
+            is_in_long_piece: false,
             codec,
             pass,
             send,
@@ -72,7 +75,7 @@ impl<'a> Feed<'a> {
             Err(error) => self.note_fault(error)?,
         }
         // A stream that ends within what the scanner skips must still tell it where.
-        (self.send)(Chunk { start: self.out, bytes: Vec::new() });
+        (self.send)(Chunk { start: self.out, ..Chunk::default() });
         Ok((self.entries.finish(self.codec, self.out, self.damaged), self.seen))
     }
 
@@ -144,11 +147,8 @@ impl<'a> Feed<'a> {
     pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
         let start = self.out;
         self.out += bytes.len() as u64;
-        if bytes.is_empty() || !self.handover.is_wanted(self.out) {
-            self.buffers.give(bytes);
-            return Ok(());
-        }
-        if (self.send)(Chunk { start, bytes }) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
+        let chunk = self.handover.chunk(start, bytes, self.is_in_long_piece);
+        if chunk.is_none_or(&mut self.send) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
     }
 
     /// Decodes the rest of the piece last begun. `position` tells how far into the input `decoder` is.
@@ -186,6 +186,7 @@ impl<'a> Feed<'a> {
                 let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
                 self.checked(from);
                 self.begin(job.piece, &[])?;
+                self.is_in_long_piece = job.len > Some(LONG_PIECE);
                 blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;
                 match (
                     rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from))),

@@ -3,7 +3,7 @@
 use super::BLOCK;
 use super::codec::{Codec, damage};
 use super::feed::{Feed, Job};
-use super::gzip_entry::{self, Checkpoint};
+use super::gzip_entry::{self, Checkpoint, Finder};
 use super::input::{Input, Reader, array};
 use super::layout::{Entries, Piece};
 use crate::parallel;
@@ -153,16 +153,20 @@ pub(super) fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     if Codec::at(input, offset)? != Some(Codec::Gzip) {
         return Ok(offset);
     }
-    let (end, found) = parallel::pipe(
-        8,
-        |send| scan_in_order(feed, offset, send),
-        |checkpoints| gzip_entry::find_all(input, checkpoints),
-    );
-    feed.entries.merge(found?);
+    let finder = Finder::new(input);
+    let (end, searched) =
+        parallel::pipe(8, |send| scan_in_order(feed, offset, &finder, send), |checkpoints| finder.search(checkpoints));
+    searched?;
+    feed.entries.merge(finder.into_entries());
     end
 }
 
-fn scan_in_order(feed: &mut Feed<'_>, offset: u64, send: parallel::Outlet<'_, Checkpoint>) -> io::Result<u64> {
+fn scan_in_order(
+    feed: &mut Feed<'_>,
+    offset: u64,
+    finder: &Finder<'_>,
+    send: parallel::Outlet<'_, Checkpoint>,
+) -> io::Result<u64> {
     let mut members = Members::open(feed.input, &Piece::new(offset..u64::MAX, 0), &[])?;
     let mut last_entry = feed.out;
     let mut output = feed.buffers.take(0);
@@ -191,7 +195,7 @@ fn scan_in_order(feed: &mut Feed<'_>, offset: u64, send: parallel::Outlet<'_, Ch
         } else if feed.pass.finds_entries && feed.out - last_entry >= Entries::SPACING {
             last_entry = feed.out;
             // If the search has failed, the scan reports that when it ends.
-            send(Checkpoint::new(&mut members.inflater, offset, feed.out));
+            finder.checkpoint(&mut members.inflater, offset, feed.out).map(&mut *send);
         }
     }
 }

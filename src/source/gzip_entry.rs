@@ -9,6 +9,7 @@ use super::gzip::{Inflater, WINDOW};
 use super::input::Input;
 use super::layout::{Entries, Piece};
 use crossbeam_channel::Receiver;
+use parking_lot::Mutex;
 use sirocco::Format;
 use sirocco::inflate::Decoder;
 use std::io;
@@ -30,13 +31,6 @@ pub struct Checkpoint {
     window: Vec<u8>,
     offset: u64,
     out: u64,
-}
-
-impl Checkpoint {
-    pub fn new(inflater: &mut Inflater, offset: u64, out: u64) -> Self {
-        inflater.make_room();
-        Checkpoint { decoder: inflater.decoder.clone(), window: inflater.window().to_vec(), offset, out }
-    }
 }
 
 /// Readies a raw decoder to go on at a piece with this `window` and `hint`, whose input starts with the byte `first`.
@@ -99,24 +93,48 @@ impl Bits {
 }
 
 /// Turns each checkpoint that the budget allows into a piece, where a block starts soon after it.
-pub fn find_all(input: &Input, checkpoints: Receiver<Checkpoint>) -> io::Result<Entries> {
-    let mut entries = Entries::new(input.len());
-    let mut search: Option<Search> = None;
-    for checkpoint in checkpoints {
-        if !entries.can_afford(checkpoint.out + Entries::SPACING / 2, checkpoint.offset) {
-            continue;
-        }
-        let search = search.get_or_insert_with(Search::new);
-        // Most blocks end within the first, shorter, try.
-        for len in [SEARCH / 8, SEARCH] {
-            let bytes = input.peek(checkpoint.offset, len)?;
-            if let Some(piece) = search.run(&checkpoint, &bytes) {
-                entries.push(piece, search.scout.window())?;
-                break;
+pub struct Finder<'a> {
+    input: &'a Input,
+    entries: Mutex<Entries>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(input: &'a Input) -> Self {
+        Finder { input, entries: Mutex::new(Entries::new(input.len())) }
+    }
+
+    /// What the search has found only ever makes this stricter, so the result does not depend on how far it has got.
+    fn wants(&self, offset: u64, out: u64) -> bool {
+        self.entries.lock().can_afford(out + Entries::SPACING / 2, offset)
+    }
+
+    /// The state of `inflater`, which has turned `offset` bytes into `out`, if that may be of use.
+    pub fn checkpoint(&self, inflater: &mut Inflater, offset: u64, out: u64) -> Option<Checkpoint> {
+        // In either case, since it decides where later steps end.
+        inflater.make_room();
+        let copy = || Checkpoint { decoder: inflater.decoder.clone(), window: inflater.window().to_vec(), offset, out };
+        self.wants(offset, out).then(copy)
+    }
+
+    pub fn search(&self, checkpoints: Receiver<Checkpoint>) -> io::Result<()> {
+        let mut search: Option<Search> = None;
+        for checkpoint in checkpoints.into_iter().filter(|checkpoint| self.wants(checkpoint.offset, checkpoint.out)) {
+            let search = search.get_or_insert_with(Search::new);
+            // Most blocks end within the first, shorter, try.
+            for len in [SEARCH / 8, SEARCH] {
+                let bytes = self.input.peek(checkpoint.offset, len)?;
+                if let Some(piece) = search.run(&checkpoint, &bytes) {
+                    self.entries.lock().push(piece, search.scout.window())?;
+                    break;
+                }
             }
         }
+        Ok(())
     }
-    Ok(entries)
+
+    pub fn into_entries(self) -> Entries {
+        self.entries.into_inner()
+    }
 }
 
 struct Search {

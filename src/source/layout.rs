@@ -1,10 +1,12 @@
 //! Where a compressed stream can be entered.
 
 use super::Codec;
+use super::spill::Spill;
 use crate::table::Table;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// A piece longer than this is too costly to decode from its start on each visit, so it is spilled if it is read out of order.
 /// It is above the 24 MiB blocks of `xz -T`.
@@ -40,6 +42,9 @@ pub struct Layout {
     pub damaged: Vec<Range<u64>>,
     #[serde(skip)]
     pub windows: Table<u8>,
+    /// Decoded bytes of long pieces. A scan may leave some here, and readers add more.
+    #[serde(skip)]
+    pub(super) spill: Arc<Spill>,
 }
 
 impl Layout {
@@ -138,6 +143,13 @@ impl Entries {
         self.pieces.reverse();
         self.pieces.sort_by_key(|piece| piece.start);
         self.pieces.dedup_by_key(|piece| piece.start);
-        Layout { codec: Some(codec), len, pieces: self.pieces, damaged, windows: Table::Owned(self.windows) }
+        Layout {
+            codec: Some(codec),
+            len,
+            pieces: self.pieces,
+            damaged,
+            windows: Table::Owned(self.windows),
+            spill: Arc::default(),
+        }
     }
 }

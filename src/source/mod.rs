@@ -43,6 +43,8 @@ pub struct Pass<'a> {
     pub salvage: bool,
     /// Members will be read afterwards, so places to enter the stream are worth a search.
     pub finds_entries: bool,
+    /// Most of them will be, so what can only be decoded in order is worth keeping.
+    pub keeps: bool,
 }
 
 /// Gives `read` the decompressed stream of `input`, while decoding goes on.
@@ -58,7 +60,7 @@ pub fn scan<T: Send>(
         input.verify()?;
         return Ok((result?, Layout::plain(input.len()), Vec::new()));
     };
-    let handover = stream::Handover::default();
+    let handover = stream::Handover::new(pass.keeps && spill::is_cheap_for(input.len()));
     let (decoded, result) = parallel::pipe(
         16,
         |send| feed::Feed::new(input, codec, pass, send, &handover).run(),
@@ -67,7 +69,7 @@ pub fn scan<T: Send>(
     input.verify()?;
     let result = result?;
     let (layout, found) = decoded?;
-    Ok((result, layout, found))
+    Ok((result, Layout { spill: handover.into_spill(), ..layout }, found))
 }
 
 /// The decompressed stream of a scanned archive, readable at any offset from any thread.

@@ -17,6 +17,10 @@ use std::sync::OnceLock;
 /// Free space is checked again after this many bytes.
 const CHECK_EVERY: u64 = 4 << 20;
 
+/// The longest archive, and the most of its output, that a scan keeps unasked. More would be written out to disk before
+/// it is read back, which is slower than decoding it again.
+pub const KEPT: (u64, u64) = (512 << 20, 2 << 30);
+
 /// `TMPDIR`, or else `/var/tmp`, because `/tmp` is often memory.
 fn directory() -> PathBuf {
     let on_disk =
@@ -40,6 +44,11 @@ pub fn require_room(len: u64) -> io::Result<()> {
     } else {
         Err(explain(io::Error::from_raw_os_error(libc::ENOSPC)))
     }
+}
+
+/// Whether a scan may keep the output of an archive of `len` bytes, leaving ample room for what is written after it.
+pub fn is_cheap_for(len: u64) -> bool {
+    len <= KEPT.0 && require_room(4 * KEPT.1).is_ok()
 }
 
 /// Decoded bytes on disk, each at its own offset. The file is made on the first write.

@@ -2,10 +2,12 @@
 
 use super::BLOCK;
 use super::input::fit;
+use super::spill::{KEPT, Spill};
 use crate::parallel::Buffers;
 use crate::tar_block::{RECORD, SIZE};
 use crossbeam_channel::Receiver;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Bytes in order, with cheap skipping.
@@ -31,20 +33,37 @@ const TAIL: usize = RECORD as usize + SIZE;
 pub struct Chunk {
     pub start: u64,
     pub bytes: Vec<u8>,
+    /// Whether to put them in the spill file, for which the scanner has a core to spare.
+    pub is_kept: bool,
 }
 
 /// What a codec and the scanner share.
-#[derive(Default)]
 pub struct Handover {
     pub buffers: Buffers,
     /// Where the scanner is skipping to. It is not woken for the chunks on the way.
     goal: AtomicU64,
+    spill: Option<Spill>,
 }
 
 impl Handover {
-    /// Whether the scanner needs a chunk that ends at `end`.
-    pub fn is_wanted(&self, end: u64) -> bool {
-        end + TAIL as u64 > self.goal.load(Relaxed)
+    /// `keeps` is whether the output of long pieces is to be kept.
+    pub fn new(keeps: bool) -> Self {
+        Handover { buffers: Buffers::default(), goal: AtomicU64::new(0), spill: keeps.then(Spill::default) }
+    }
+
+    pub fn into_spill(self) -> Arc<Spill> {
+        Arc::new(self.spill.unwrap_or_default())
+    }
+
+    /// `bytes` as a chunk, if the scanner needs them. They start at `start`, in a piece that `is_long` or not.
+    pub fn chunk(&self, start: u64, bytes: Vec<u8>, is_long: bool) -> Option<Chunk> {
+        let is_kept = is_long && self.spill.is_some() && start < KEPT.1;
+        let is_skipped = start + (bytes.len() + TAIL) as u64 <= self.goal.load(Relaxed);
+        if bytes.is_empty() || (is_skipped && !is_kept) {
+            self.buffers.give(bytes);
+            return None;
+        }
+        Some(Chunk { start, bytes, is_kept })
     }
 }
 
@@ -71,6 +90,10 @@ impl<'a> Decoded<'a> {
             self.tail.drain(..self.tail.len().saturating_sub(TAIL));
             self.used = 0;
             self.handover.buffers.give(done);
+            if let Some(spill) = self.handover.spill.as_ref().filter(|_| self.current.is_kept) {
+                // What is not kept is decoded again.
+                let _ = spill.write(&self.current.bytes, self.current.start);
+            }
         }
         let count = fit(self.current.bytes.len() - self.used, self.position(), end);
         self.used += count;

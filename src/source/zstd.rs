@@ -132,6 +132,7 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
         let piece = Piece::new(offset..u64::MAX, ONE_FRAME);
         let mut frame = Frames::open(input, &piece)?;
         feed.begin(piece, &[])?;
+        feed.is_in_long_piece = true;
         feed.drain(&mut frame, |frame| frame.reader.position())?;
         offset = frame.reader.position();
         feed.checked(offset);
