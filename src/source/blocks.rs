@@ -78,7 +78,7 @@ impl Blocks {
             let (start, len) = self.span(piece, block);
             let within = (offset - start) as usize;
             let (part, rest) = buffer.split_at_mut(buffer.len().min(len - within));
-            match self.block(piece, block)? {
+            match self.block(piece, block, part.len())? {
                 Some(bytes) => part.copy_from_slice(&bytes[within..within + part.len()]),
                 None => self.layout.spill.read(part, offset)?,
             }
@@ -98,12 +98,17 @@ impl Blocks {
         self.cache.peek((self.id, self.locate(offset).1)).is_none()
     }
 
-    /// A block for a reader, or `None` if it is in the spill file.
-    fn block(self: &Arc<Self>, piece: usize, block: usize) -> io::Result<Option<Arc<Vec<u8>>>> {
-        let (bytes, ahead) = match self.cache.read((self.id, block)) {
+    /// A block for a reader of `count` bytes, or `None` if it is in the spill file.
+    fn block(self: &Arc<Self>, piece: usize, block: usize, count: usize) -> io::Result<Option<Arc<Vec<u8>>>> {
+        let (bytes, ahead) = match self.cache.read((self.id, block), count) {
             Some((bytes, ahead)) => (Some(bytes), ahead),
             None => {
-                (self.decode(piece, block, false)?, self.cache.read((self.id, block)).map_or(0..0, |(_, ahead)| ahead))
+                // The reader has overtaken the background, which would come to these blocks when they are spent.
+                if let Some(in_hand) = self.wanted.lock().get_mut(&piece) {
+                    in_hand.start = in_hand.start.max(block + 1);
+                }
+                let bytes = self.decode(piece, block, false)?;
+                (bytes, self.cache.read((self.id, block), count).map_or(0..0, |(_, ahead)| ahead))
             }
         };
         self.decode_ahead(ahead);

@@ -12,6 +12,9 @@ use std::sync::{Arc, OnceLock};
 /// The budget unless the user sets one, or the pieces are so long that it would not hold a few.
 const DEFAULT_BUDGET: usize = 24 << 20;
 
+/// What a block costs that was decoded ahead and dropped unread. One that is read earns 1 back.
+const WASTED: usize = 16;
+
 /// A source, and a block of it.
 pub type Key = (usize, usize);
 type Task = Box<dyn FnOnce() + Send>;
@@ -30,11 +33,15 @@ struct State {
     capacity: usize,
     /// Blocks that were decoded ahead and have not been read yet.
     waiting: usize,
+    /// How much guessing ahead has cost of late. Every `WASTED` of it keeps decoding a block closer to the readers.
+    waste: usize,
 }
 
 struct Slot {
     bytes: Arc<Vec<u8>>,
     ahead: bool,
+    /// How many bytes readers have taken from it.
+    served: usize,
     /// Set when a reader first comes here.
     run: Option<Run>,
 }
@@ -52,7 +59,8 @@ impl BlockCache {
     pub fn new(budget: Option<u64>) -> Arc<Self> {
         let capacity =
             (budget.map_or(DEFAULT_BUDGET, |budget| usize::try_from(budget).unwrap_or(usize::MAX)) / BLOCK).max(2);
-        let state = State { blocks: LruCache::unbounded_with_hasher(Default::default()), capacity, waiting: 0 };
+        let state =
+            State { blocks: LruCache::unbounded_with_hasher(Default::default()), capacity, waiting: 0, waste: 0 };
         Arc::new(BlockCache {
             state: Mutex::new(state),
             fixed: budget.is_some(),
@@ -71,20 +79,28 @@ impl BlockCache {
         self.sources.fetch_add(1, Relaxed)
     }
 
-    /// A block for a reader, and the blocks to decode ahead of it. The longer it has gone forward, the more those are.
-    pub(super) fn read(&self, key: Key) -> Option<(Arc<Vec<u8>>, Range<usize>)> {
+    /// A block for a reader that takes `count` bytes of it, and the blocks to decode ahead. The longer the reader has
+    /// gone forward, the more those are.
+    pub(super) fn read(&self, key: Key, count: usize) -> Option<(Arc<Vec<u8>>, Range<usize>)> {
         let mut state = self.state.lock();
-        let slot = state.blocks.get(&key)?;
+        let slot = state.blocks.get_mut(&key)?;
+        slot.served += count;
         let (bytes, ahead) = (slot.bytes.clone(), slot.ahead);
         if slot.run.is_some() {
             return Some((bytes, 0..0));
         }
         let (source, block) = key;
+        // What was read whole goes first, so that one long file does not push out the blocks that other readers are in.
+        let passed = (source, block.wrapping_sub(3));
+        if state.blocks.peek(&passed).is_some_and(|slot| slot.served >= slot.bytes.len()) {
+            state.blocks.demote(&passed);
+        }
         // Two back as well, since threads that share one job arrive slightly out of order.
         let before =
             (1..=2).find_map(|back| state.blocks.peek(&(source, block.checked_sub(back)?))?.run).unwrap_or_default();
-        let wanted =
-            before.frontier.max(block + 1)..block + 1 + (2 * before.len.saturating_sub(1)).min(state.capacity / 3);
+        let reach = (state.capacity / 3).saturating_sub(state.waste / WASTED);
+        let wanted = before.frontier.max(block + 1)..block + 1 + (2 * before.len.saturating_sub(1)).min(reach);
+        state.waste = state.waste.saturating_sub(usize::from(ahead));
         state.waiting -= usize::from(ahead);
         let slot = state.blocks.peek_mut(&key)?;
         (slot.ahead, slot.run) = (false, Some(Run { len: before.len + 1, frontier: wanted.end.max(before.frontier) }));
@@ -107,11 +123,15 @@ impl BlockCache {
             return;
         }
         state.waiting += usize::from(ahead);
-        state.blocks.put(key, Slot { bytes, ahead, run: None });
+        state.blocks.put(key, Slot { bytes, ahead, served: 0, run: None });
         if state.blocks.len() > state.capacity
             && let Some((_, slot)) = state.blocks.pop_lru()
         {
-            state.waiting -= usize::from(slot.ahead);
+            if slot.ahead {
+                state.waiting -= 1;
+                // Some reach is left, with which to earn it back.
+                state.waste = (state.waste + WASTED).min((state.capacity / 3).saturating_sub(3) * WASTED);
+            }
             if let Some(buffer) = Arc::into_inner(slot.bytes) {
                 self.buffers.give(buffer);
             }
