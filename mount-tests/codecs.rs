@@ -190,6 +190,31 @@ fn one_long_zstd_frame_is_spilled_to_a_private_unlinked_file_and_reads_backwards
 }
 
 #[test]
+fn one_long_zstd_frame_restores_with_room_for_a_spill_and_without() {
+    let scratch = Scratch::new();
+    scratch.write("part", text(1, 12 << 20));
+    scratch.sh_isolated(
+        r#"
+        mkdir d; for n in 1 2 3 4; do { echo $n; cat part; } > d/$n; done; tar c -C d . | zstd -q -1 > s
+        tarview restore s kept; diff -r d kept
+        mount -t tmpfs -o size=2m none $TMPDIR
+        tarview restore s cached; diff -r d cached; tarview restore --no-cache s fresh; diff -r d fresh
+    "#,
+    );
+}
+
+#[test]
+fn a_sound_stream_that_ends_deep_in_a_long_member_is_refused_with_the_byte() {
+    let scratch = Scratch::new();
+    scratch.write("s.tar", Tar::default().file("long", vec![7; 40 << 20]).end());
+    scratch.sh(r#"
+        for codec in 'gzip -1' 'zstd -q' 'lz4 -q'; do
+            head -c 30000000 s.tar | $codec > cut; exits 1 tarview check cut; said truncated 'ends at byte 30000000'
+        done
+    "#);
+}
+
+#[test]
 fn deflate_blocks_of_every_kind_and_length_are_entered_at_the_right_offset() {
     // Long runs of one byte, where entering a block too early gives the same bytes and only the wrong count of them.
     sh(r#"

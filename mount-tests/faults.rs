@@ -42,6 +42,18 @@ fn a_reader_going_through_a_directory_is_fetched_ahead_for_and_one_cat_is_not() 
 }
 
 #[test]
+fn a_tool_that_stats_file_after_file_has_directories_listed_for_it_and_a_few_stats_do_not() {
+    many_files().sh(r#"
+        TARVIEW_LOG=debug tarview mount --owner me s.tar m; pid=$(server m)
+        requests() { grep -c " $1 " $XDG_STATE_HOME/tarview/servers.log || true; }; listed() { test $(requests READDIRPLUS) -gt 0; }
+        stat m/d0/000{0..9} > /dev/null; sleep 0.3; same $(requests READDIRPLUS) 0
+        stat m/d0/00{10..49} > /dev/null; soon listed; soon fails pgrep -P $pid
+        before=$(requests LOOKUP); stat m/d0/0{100..499} > /dev/null; same $(requests LOOKUP) $before
+        tarview unmount m
+    "#);
+}
+
+#[test]
 fn unmounting_straight_after_a_read_always_succeeds() {
     many_files().sh(r#"
         for count in 3 4 5 8 20 50 100 200 400 500; do

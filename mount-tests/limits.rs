@@ -39,6 +39,30 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
 }
 
 #[test]
+fn too_much_metadata_too_many_layers_and_an_overlong_image_index_are_refused() {
+    let scratch = Scratch::new();
+    scratch.write("member", &Tar::default().pax(&[("SCHILY.xattr.user.k", &"v".repeat(15 << 20))]).file("f", "").0);
+    scratch.write("s.tar", Tar::default().file("f", "").end());
+    scratch.sh(&format!(
+        r#"zstd -q member; for _ in $(seq 500); do cat member.zst; done > xattrs; mkdir -p oci/blobs
+        {CAPPED} exits 1 tarview check xattrs; said quota-passed xattrs
+        layers() {{ for _ in $(seq $1); do echo --layer=s.tar; done; }}
+        same $(tarview ls s.tar $(layers 255)) f; exits 2 tarview ls s.tar $(layers 256); said 'limit is 256'
+        truncate -s 1T oci/index.json; exits 2 tarview ls --image oci; said 'index.json is longer than'
+        jq -nc '{{schemaVersion: 2, manifests: [range(10002) | {{mediaType: "a/b", size: 1, digest: ("sha256:" + "0" * 64)}}]}}' > oci/index.json
+        exits 2 tarview ls --image oci; said 'more than 10000 manifests'"#
+    ));
+}
+
+#[test]
+fn a_tree_that_does_not_fit_in_memory_is_refused() {
+    let (scratch, mut tar) = (Scratch::new(), Tar::default());
+    (0..2000).for_each(|number| _ = tar.file(format!("{number}/{}f", "d/".repeat(2000)), ""));
+    scratch.write("s.tar", tar.end());
+    scratch.sh("ulimit -d 131072; exits 1 tarview check s.tar; said quota-passed 'not enough memory'");
+}
+
+#[test]
 fn the_deepest_tree_works_in_every_command() {
     let (scratch, deep) = (Scratch::new(), "d/".repeat(2047) + "f");
     scratch.write("s.tar", Tar::default().file(&deep, "deep").file("n".repeat(1024), "").symlink("l", &deep).end());

@@ -68,6 +68,15 @@ fn restoring_a_pack_differs_from_the_source_only_in_what_the_pack_reported() {
 }
 
 #[test]
+fn a_wide_directory_is_packed_whole() {
+    sh(r#"
+        mkdir -p d/wide; cd d/wide; seq 3000 | xargs touch; mkdir 1500d; echo x > 1500d/f; ln 1500d/f 0; ln 0 z; cd ../..
+        tar cf s.tar -C d wide; for source in d s.tar; do tarview pack --preserve hardlinks $source $source.out; done
+        cmp d.out s.tar.out; same $(tar tf d.out | wc -l) 3005
+    "#);
+}
+
+#[test]
 fn the_format_is_ustar_in_walk_order_and_normalized() {
     sh(r#"
         mkdir -p ws/a ws/empty; printf '#!/bin/sh\necho ran\n' > ws/a/run; chmod 6755 ws/a/run; ln ws/a/run ws/a.b; ln -s -- -1 ws/B; mkfifo ws/fifo

@@ -104,6 +104,12 @@ pub struct Member {
 }
 
 impl Member {
+    /// The bytes in its names, xattrs and sparse map.
+    pub fn weight(&self) -> usize {
+        let xattrs: usize = self.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
+        self.path.len() + self.link.len() + xattrs + self.extents.as_deref().map_or(0, size_of_val)
+    }
+
     /// Becomes `other`, in the room that it has already. `other` keeps only its names and attributes.
     pub fn take_from(&mut self, other: &mut Member) {
         self.path.clone_from(&other.path);

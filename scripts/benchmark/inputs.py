@@ -32,6 +32,7 @@ RECIPES: dict[str, tuple[list[str], str]] = {
         "git config core.checkStat minimal && git config core.trustctime false",
     ),
     "large": ([], 'mkdir "$OUT" && for n in 1 2; do head -c 2G /dev/urandom > "$OUT/$n"; done'),
+    "hole.tar": ([], 'truncate -s 2G 1 && tar cSf "$OUT" --remove-files 1'),
     "zeros": ([], 'mkdir "$OUT" && for n in 64 64b 128 256; do truncate -s ${n%b}M "$OUT/$n"; done'),
     "twenty": (["linux"], 'mkdir "$OUT" && ls linux/*/kernel/*.c | head -20 | xargs cp -t "$OUT"'),
     "image": (

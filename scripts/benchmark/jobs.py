@@ -1,6 +1,7 @@
 """The jobs. Commands run in bash, with $A, $B the inputs, $M an empty mount point, $O an empty directory for output,
 and $C an empty directory for an index."""
 
+import sys
 from dataclasses import dataclass, replace
 
 
@@ -27,6 +28,8 @@ class Job:
     # Jobs of one kind rank the peers alike, so a peer that keeps losing at a kind is not tried at it again.
     kind: str = ""
     cold: bool = False
+    # MiB of page cache that a short job fills. So much memory is touched and freed first: see `Racer.run`.
+    fills: int = 0
 
     @property
     def title(self) -> str:
@@ -48,7 +51,7 @@ DECODERS = {"gz": "pigz -t", "zst": "zstd -tq", "xz": "xz -t -T0", "bz2": "lbzip
 GREP = "grep -r no-such-text . || test $? = 1"
 FIND = "find . -printf %s"
 RANDOM_READS = (
-    "python3 -c \"import os, random; f = os.open('1', os.O_RDONLY); r = random.Random(1); "
+    f"{sys.executable} -c \"import os, random; f = os.open('1', os.O_RDONLY); r = random.Random(1); "
     '[os.pread(f, 4096, r.randrange(1 << 19) << 12) for _ in range(10000)]"'
 )
 
@@ -105,14 +108,17 @@ def by_tars(arguments: str, archive: str) -> dict[str, str]:
 
 
 def pack(tree: str, suffix: str, goal: float = 2) -> Job:
-    pipe = {"tar": "", "tar.zst": "| zstd -q -T0", "tar.gz": "| pigz"}[suffix]
-    peer = f'tar --sort=name -cf - -C "$A" . {pipe} > "$O/out" && sync "$O/out"'
-    return command(f"pack .{suffix}", [tree], f'pack "$A" "$O/out.{suffix}"', {f"tar {pipe}".strip(): peer}, goal)
+    codec = {"tar": "", "tar.zst": "zstd -q -T0", "tar.gz": "pigz"}[suffix]
+    pipe, save = codec and f"| {codec}", '> "$O/out" && sync "$O/out"'
+    peers = {f"tar {pipe}".strip(): f'tar --sort=name -cf - -C "$A" . {pipe} {save}'}
+    job = command(f"pack .{suffix}", [tree, f"{tree}.tar"], f'pack "$A" "$O/out.{suffix}"', peers, goal)
+    return replace(job, floor=Contender(codec or "cat", f'{codec or "cat"} < "$B" {save}'))
 
 
 def restore(archive: str, goal: float = 2) -> Job:
-    ours = 'restore --outside-links keep "$A" "$O"'
-    return command("restore", [archive], ours, by_tars('-xf "$A" -C "$O"', archive), goal)
+    ours, tree = 'restore --outside-links keep "$A" "$O"', archive.partition(".")[0]
+    job = command("restore", [archive, tree], ours, by_tars('-xf "$A" -C "$O"', archive), goal)
+    return replace(job, floor=Contender("cp -a", 'cp -a "$B" "$O"'))
 
 
 def listing(archive: str, goal: float = 2) -> Job:
@@ -160,7 +166,6 @@ def linux_source() -> list[Job]:
 
 def other_inputs() -> list[Job]:
     second = '{mount} && M="$M.2" A="$B" && {mount}'
-    cat = "cat {} > /dev/null"
     return [
         mount("million.tar", 5),
         mount_again("million.tar"),
@@ -189,17 +194,30 @@ def other_inputs() -> list[Job]:
         mount("rootfs.tar.xz"),
         use("cp -a", "rootfs.tar.xz", 'cp -a . "$O/copy"', tree="rootfs"),
         command("cat", ["rootfs.tar.xz"], 'cat "$A" etc/passwd', by_tars('-xOf "$A" ./etc/passwd', "rootfs.tar.xz")),
-        use("read one member", "large.tar", cat.format(1), tree="large", kind="large"),
-        use("10,000 random reads", "large.tar", RANDOM_READS, tree="large", kind="large"),
-        on_mounts("mount, read one member", ["large.tar.gz"], "{mount} && " + cat.format('"$M/1"'), "", 2, "large"),
-        pack("large", "tar"),
-        restore("large.tar"),
         command(
             "mount --image", ["image"], 'mount --image "$A" "$M"', {"umoci": 'umoci unpack --image "$A:v1" "$O/b"'}, 3
         ),
         against_itself(
             "grep -r", ["image", "flat.tar.gz"], f'cd "$M" && {GREP}', "one .tar.gz", f'cd "$M.2" && {GREP}', 1
         ),
+    ]
+
+
+def large_members() -> list[Job]:
+    cat = 'cat "$M/1" > /dev/null'
+    reads = [
+        use("read one member", "large.tar", "cat 1 > /dev/null", tree="large", kind="large"),
+        # The kernel's share: it fills the same pages, and the server reads nothing.
+        against_itself(
+            "one member, against a hole", ["large.tar", "hole.tar"], cat, "2 GiB hole", cat.replace("M", "M.2"), 0.87
+        ),
+        on_mounts("mount, read one member", ["large.tar.gz"], "{mount} && " + cat, "", 2, "large"),
+    ]
+    return [
+        *(replace(job, fills=2600) for job in reads),
+        use("10,000 random reads", "large.tar", RANDOM_READS, tree="large", kind="large"),
+        pack("large", "tar"),
+        replace(restore("large.tar"), fills=4600),
     ]
 
 
@@ -244,4 +262,4 @@ def scaling() -> list[Job]:
 
 
 def every() -> list[Job]:
-    return linux_source() + other_inputs() + scaling()
+    return linux_source() + other_inputs() + large_members() + scaling()

@@ -1,6 +1,7 @@
 """Running one job for tarview and its peers, each from a clean state."""
 
 import json
+import mmap
 import os
 import shutil
 import signal
@@ -22,6 +23,8 @@ SETUP = 40.0
 STRIKES = 1
 # A peer slower than this runs once.
 LONG = 4.0
+# A job faster than this gets three times the rounds.
+SHORT = 0.25
 
 
 class Racer:
@@ -36,11 +39,12 @@ class Racer:
         self.memory = None
         ours = [self.require(job, job.ours)]
         best, theirs = self.best_peer(job)
-        for _ in range(self.rounds - 1):
+        rounds = self.rounds * (3 if ours[0] < SHORT else 1)
+        for _ in range(rounds - 1):
             ours.append(self.require(job, job.ours))
             if best and theirs[0] < LONG:
                 theirs.append(self.require(job, best))
-        floor = self.run(job, job.floor, PATIENCE) if job.floor and not self.alone else None
+        floor = self.floor(job, job.floor) if job.floor and not self.alone else None
         return Row(
             job.title,
             statistics.median(ours),
@@ -51,6 +55,12 @@ class Racer:
             floor,
             self.memory,
         )
+
+    def floor(self, job: Job, floor: Contender) -> float | None:
+        first = self.run(job, floor, PATIENCE)
+        if first is None or first >= LONG:
+            return first
+        return statistics.median([first, *(self.require(job, floor) for _ in range(self.rounds - 1))])
 
     def best_peer(self, job: Job) -> tuple[Contender | None, list[float]]:
         """Each peer gets as long as the best before it took."""
@@ -94,6 +104,9 @@ class Racer:
                 self.shell(f"find {used} -type f -exec cat {{}} + > /dev/null", env, PATIENCE)
             if self.shell(contender.setup, env, SETUP) is None:
                 return None
+            if job.fills:
+                # A hypervisor takes idle memory back, and whoever touches it next would be timed for that.
+                mmap.mmap(-1, job.fills << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
             took = self.shell(contender.timed, env, limit)
             if contender is job.ours:
                 self.note_memory(places["M"])

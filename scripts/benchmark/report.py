@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
+NEAR_FLOOR = 1.15
+COLOURS = {"": "#2b7bba", "at the floor": "#8fb8d8", "missed": "#d9822b"}
+
 
 @dataclass
 class Row:
@@ -24,8 +27,12 @@ class Row:
         return self.theirs / self.ours if self.theirs else None
 
     @property
-    def misses(self) -> bool:
-        return self.ratio is not None and self.ratio < self.goal
+    def verdict(self) -> str:
+        """Empty if the goal is met. The usual goal also yields to a floor, unless a peer is faster."""
+        if self.ratio is None or self.ratio >= self.goal:
+            return ""
+        is_at_floor = self.goal <= 2 and self.ratio >= 1 and self.ours <= NEAR_FLOOR * (self.floor or 0)
+        return "at the floor" if is_at_floor else "missed"
 
 
 def seconds(value: float) -> str:
@@ -39,14 +46,14 @@ def cells(row: Row) -> list[str]:
         seconds(row.ours),
         f"{seconds(row.theirs)} {peer}" if row.theirs else "",
         f"{row.ratio:.2f}" if row.ratio else "",
-        f"{row.goal:g}" + (", missed" if row.misses else ""),
+        f"{row.goal:g}" + (row.verdict and f", {row.verdict}"),
         f"{seconds(row.floor)} {row.floor_name}" if row.floor else "",
         f"{row.memory:.0f}" if row.memory else "",
     ]
 
 
 def line(row: Row) -> str:
-    return "  ".join(cell.ljust(width) for cell, width in zip(cells(row), (42, 6, 30, 6, 11, 20, 0), strict=True))
+    return "  ".join(cell.ljust(width) for cell, width in zip(cells(row), (42, 6, 30, 6, 16, 20, 0), strict=True))
 
 
 def chart(rows: list[Row]) -> str:
@@ -60,14 +67,15 @@ def chart(rows: list[Row]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="860" height="{height}" style="font:11px sans-serif">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="16" font-size="13">Times faster than the best peer. The tick is the goal.</text>',
+        '<text x="10" y="16" font-size="13">Times faster than the best peer. The tick is the goal; '
+        "a pale bar is at its floor, and an orange one is a miss.</text>",
     ]
     for mark in (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64):
         parts.append(f'<path d="M{x(mark):.0f} {top - 4}V{height}" stroke="{"#555" if mark == 1 else "#ddd"}"/>')
         parts.append(f'<text x="{x(mark):.0f}" y="{top - 8}" text-anchor="middle">{mark:g}x</text>')
     for number, row in enumerate(rows):
         y, (start, end) = top + step * number, sorted((x(1), x(row.ratio or 1)))
-        colour = "#d9822b" if row.misses else "#2b7bba"
+        colour = COLOURS[row.verdict]
         parts.append(f'<text x="{left - 8}" y="{y + 11}" text-anchor="end">{escape(row.title)}</text>')
         parts.append(f'<rect x="{start:.0f}" y="{y + 2}" width="{end - start:.0f}" height="11" fill="{colour}"/>')
         parts.append(f'<path d="M{x(row.goal):.0f} {y + 1}v13" stroke="black"/>')

@@ -17,6 +17,8 @@ use std::sync::Arc;
 
 /// Members handed to the builder at a time.
 const BATCH: usize = 512;
+/// A member that weighs more than this ends its batch, so that few such wait at once.
+const HEAVY: usize = 16 * 1024;
 
 /// Takes a member, and returns whether to go on.
 type Take<'a> = &'a mut (dyn FnMut(&mut Member) -> bool + Send);
@@ -102,7 +104,8 @@ fn build_meanwhile<T>(mut add: impl FnMut(&Member) -> bool + Send, scan: impl Fn
             batch.resize_with(batch.len().max(count + 1), Member::default);
             batch[count].take_from(member);
             count += 1;
-            count < BATCH || send((replace(&mut batch, to_fill.try_recv().unwrap_or_default()), replace(&mut count, 0)))
+            let has_room = count < BATCH && batch[count - 1].weight() <= HEAVY;
+            has_room || send((replace(&mut batch, to_fill.try_recv().unwrap_or_default()), replace(&mut count, 0)))
         });
         send((batch, count));
         scanned

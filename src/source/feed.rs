@@ -27,7 +27,7 @@ pub struct Feed<'a> {
     pub buffers: &'a Buffers,
     /// Decoded bytes so far.
     pub out: u64,
-    /// Whether the piece being decoded is known to be a long one.
+    /// Whether the piece being decoded is likely to be a long one.
     pub is_in_long_piece: bool,
     pub pass: Pass<'a>,
     codec: Codec,
@@ -186,7 +186,7 @@ impl<'a> Feed<'a> {
                 let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
                 self.checked(from);
                 self.begin(job.piece, &[])?;
-                self.is_in_long_piece = job.len > Some(LONG_PIECE);
+                self.is_in_long_piece = job.len.map_or(matches!(rest, Ok(Some(_))), |len| len > LONG_PIECE);
                 blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;
                 match (
                     rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from))),

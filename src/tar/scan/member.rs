@@ -2,7 +2,7 @@
 
 use super::{BLOCK, Scanner, Stop, stop};
 use crate::limits;
-use crate::member::{Kind, Member, Meta, Time};
+use crate::member::{Kind, Meta, Time};
 use crate::observation::{Code, Observation};
 use crate::tar::pax::Pax;
 use crate::tar::{Flaw, sparse};
@@ -95,10 +95,7 @@ impl Scanner<'_> {
 
     /// Counts what the member needs in memory beyond what any member does.
     fn count_kept(&mut self) -> Result<(), Stop> {
-        let Member { path, link, xattrs, extents, .. } = &self.member;
-        let xattrs: usize = xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
-        let len = path.len() + link.len() + xattrs + extents.as_deref().map_or(0, size_of_val);
-        self.totals.kept += len.saturating_sub(SIZE) as u64;
+        self.totals.kept += self.member.weight().saturating_sub(SIZE) as u64;
         if self.totals.kept > limits::METADATA {
             return stop(
                 Code::QuotaPassed,
