@@ -146,6 +146,18 @@ fn salvage_gives_no_byte_that_a_failed_checksum_covers() {
 }
 
 #[test]
+fn salvage_serves_nothing_whose_checksum_lies_beyond_the_quota() {
+    let scratch = Scratch::new();
+    scratch.write("one.tar", Tar::default().file("f", "sound").end());
+    scratch.write("two.tar", Tar::default().file("g", vec![1; 30 << 20]).end());
+    scratch.sh(r#"
+        cat one.tar two.tar | gzip -1 > s; same $(tarview cat --salvage s f) sound
+        printf XXXX | dd of=s bs=1 seek=$(($(stat -c %s s) - 8)) conv=notrunc status=none
+        for quota in 1M 1G; do exits 2 tarview cat --salvage --max-size $quota s f; test ! -s $OUT; done
+    "#);
+}
+
+#[test]
 fn a_bzip2_block_may_hold_the_magic_that_starts_one() {
     // A block lists the bytes that it uses as 16-bit maps, and these three spell the magic.
     let used = [0x3141u16, 0x5926, 0x5359]
@@ -196,9 +208,11 @@ fn one_long_zstd_frame_restores_with_room_for_a_spill_and_without() {
     scratch.sh_isolated(
         r#"
         mkdir d; for n in 1 2 3 4; do { echo $n; cat part; } > d/$n; done; tar c -C d . | zstd -q -1 > s
-        tarview restore s kept; diff -r d kept
+        tarview restore s kept; diff -r d kept; tarview diff --no-cache s d
+        (ulimit -f 20000; tarview restore --no-cache s limited; diff -r d limited)
+        (ulimit -f 0; XDG_CACHE_HOME=$PWD/other tarview diff s d)
         mount -t tmpfs -o size=2m none $TMPDIR
-        tarview restore s cached; diff -r d cached; tarview restore --no-cache s fresh; diff -r d fresh
+        tarview restore s cached; diff -r d cached; tarview restore --no-cache s fresh; diff -r d fresh; tarview diff s d
     "#,
     );
 }

@@ -46,7 +46,7 @@ fn a_tool_that_stats_file_after_file_has_directories_listed_for_it_and_a_few_sta
     many_files().sh(r#"
         TARVIEW_LOG=debug tarview mount --owner me s.tar m; pid=$(server m)
         requests() { grep -c " $1 " $XDG_STATE_HOME/tarview/servers.log || true; }; listed() { test $(requests READDIRPLUS) -gt 0; }
-        stat m/d0/000{0..9} > /dev/null; sleep 0.3; same $(requests READDIRPLUS) 0
+        stat m/d0/000{0..9} > /dev/null; fails stat m/d0/missing{1..50}; sleep 0.3; same $(requests READDIRPLUS) 0
         stat m/d0/00{10..49} > /dev/null; soon listed; soon fails pgrep -P $pid
         before=$(requests LOOKUP); stat m/d0/0{100..499} > /dev/null; same $(requests LOOKUP) $before
         tarview unmount m

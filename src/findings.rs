@@ -2,7 +2,7 @@
 
 use crate::links::{Graph, Resolver, Verdict};
 use crate::member::{Kind, Member, SET_ID};
-use crate::observation::{Code, Observation};
+use crate::observation::{Code, Observation, Observations};
 use crate::path::{self, Shown};
 use crate::tree::Id;
 use std::fmt;
@@ -68,6 +68,13 @@ impl Code {
     }
 }
 
+impl Observations {
+    /// Whether any of them refuses the archive, but for salvage.
+    pub fn has_errors(&self) -> bool {
+        self.counts.keys().any(|code| code.severity() == Severity::Error)
+    }
+}
+
 impl fmt::Display for Observation {
     /// The place and the cause, on one line.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -111,15 +118,22 @@ fn unportable_name(name: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// `; --root /ws would resolve absolute links`, if there is such a root.
+pub fn root_hint(root: Option<&[u8]>) -> String {
+    root.map(|root| format!("; --root {} would resolve absolute links", Shown(root))).unwrap_or_default()
+}
+
+/// What is held against a link that has to be rebased.
+pub fn unportable_link(target: &[u8]) -> String {
+    format!("the link to {} is absolute, or climbs out when folded as text", Shown(target))
+}
+
 /// What there is to say about the symlink `link`, with no place filled in.
 pub fn judge_link(resolver: &mut Resolver, graph: &impl Graph, link: Id) -> Option<Observation> {
     let target = graph.target(link);
     match resolver.verdict(graph, link) {
         Verdict::Inside => None,
-        Verdict::Rebased(_) => Some(Observation::new(
-            Code::UnportableLink,
-            format!("the link to {} is absolute, or climbs out when folded as text", Shown(&target)),
-        )),
+        Verdict::Rebased(_) => Some(Observation::new(Code::UnportableLink, unportable_link(&target))),
         Verdict::Outside(_) => {
             Some(Observation::new(Code::OutsideLink, format!("the link to {} leads outside", Shown(&target))))
         }

@@ -139,6 +139,11 @@ pub struct Preserve {
 }
 
 impl Preserve {
+    /// Whether members of `kind` are written. Tar has no type for a socket.
+    pub(crate) fn takes(self, kind: Kind) -> bool {
+        !kind.is_special() || (self.specials && kind != Kind::Socket)
+    }
+
     /// Everything.
     pub const ALL: Preserve = Preserve {
         owners: true,

@@ -51,6 +51,16 @@ where
     })
 }
 
+/// The same for work that needs no state, with a thread for each core.
+pub fn ordered_map<I: Iterator + Send, R: Send, E>(
+    items: I,
+    ahead: usize,
+    work: impl Fn(I::Item) -> R + Sync,
+    sink: impl FnMut(R) -> Result<(), E>,
+) -> Result<(), E> {
+    ordered(items, (threads(), ahead), || (), |(), item| work(item), sink)
+}
+
 /// Runs `a` and `b` at the same time.
 pub fn both<A: Send, B>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B) -> (A, B) {
     thread::scope(|scope| {
@@ -115,16 +125,17 @@ impl Buffers {
     }
 }
 
-/// Groups `items` so that handing them to a thread costs little: a batch ends at `most.0` items or `most.1` bytes.
+/// Groups `items` so that handing them to a thread costs little: a batch ends at `most_items` or at `most_bytes`.
 pub fn batches<T>(
     mut items: impl Iterator<Item = T>,
-    most: (usize, u64),
+    most_items: usize,
+    most_bytes: u64,
     size: impl Fn(&T) -> u64,
 ) -> impl Iterator<Item = Vec<T>> {
     std::iter::from_fn(move || {
         let (mut batch, mut bytes) = (Vec::new(), 0u64);
-        while batch.len() < most.0
-            && bytes < most.1
+        while batch.len() < most_items
+            && bytes < most_bytes
             && let Some(item) = items.next()
         {
             bytes = bytes.saturating_add(size(&item));

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most bytes in one chunk.
-pub const CHUNK: usize = 64 * 1024;
+const CHUNK: usize = 64 * 1024;
 
 /// Fills the buffer with the table's bytes from an offset, which is the start of a chunk.
 pub type Loader = Box<dyn Fn(usize, &mut [u8]) + Send + Sync>;
@@ -23,9 +23,9 @@ pub enum Table<T> {
 
 impl<T: Row> Table<T> {
     /// Rows in one chunk.
-    pub const ROWS: usize = CHUNK / size_of::<T>();
+    const ROWS: usize = CHUNK / size_of::<T>();
 
-    pub fn stored(len: usize, load: Loader) -> Self {
+    fn stored(len: usize, load: Loader) -> Self {
         Table::Stored { len, chunks: (0..len.div_ceil(Self::ROWS)).map(|_| OnceLock::new()).collect(), load }
     }
 

@@ -3,6 +3,7 @@
 use super::json::Object;
 use super::open::Open;
 use super::{Outcome, print, progress, report};
+use crate::findings::root_hint;
 use crate::path::{self, shown};
 use crate::{Code, Codec, Observation, Report, Severity};
 use std::io::Write;
@@ -57,9 +58,7 @@ impl Check {
         } else {
             String::new()
         };
-        let hint = report::root_hint(
-            found.suggested_root.as_deref().filter(|_| found.counts.contains_key(&Code::OutsideLink)),
-        );
+        let hint = root_hint(found.suggested_root.as_deref().filter(|_| found.counts.contains_key(&Code::OutsideLink)));
         writeln!(out, "{}: {verdict}{findings}{hint}", shown(&self.archive))?;
         if found.accepted && found.compression == [None] && self.open.options(&[])?.image.is_none() {
             writeln!(out, "A plain tar has no checksum over file contents, so only its structure was checked.")?;

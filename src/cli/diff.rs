@@ -54,7 +54,8 @@ impl Diff {
     pub fn run(self) -> anyhow::Result<Outcome> {
         open::require_one_stdin([&self.a, &self.b])?;
         let options = |number: usize, source: &PathBuf| {
-            let options = self.exclude.apply(self.open.for_source(number, 2)?.options(&[])?);
+            let mut options = self.exclude.apply(self.open.for_source(number, 2)?.options(&[])?);
+            options.read_all = true;
             // Beside an image or a stack of layers, a plain directory stands for itself.
             let is_plain_dir =
                 source.is_dir() && !source.join("oci-layout").exists() && !source.join("manifest.json").exists();

@@ -15,6 +15,7 @@ mod pack;
 mod progress;
 mod report;
 mod restore;
+mod signals;
 mod unmount;
 mod values;
 mod with;
@@ -123,13 +124,14 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
+    signals::survive_size_limit();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let outcome = match fstab::rewrite(&arguments) {
         Some(rewritten) => rewritten.and_then(|arguments| arguments.map_or(Ok(Outcome::Done), run)),
         None => run(values::attach_preserve_list(arguments)),
     };
     // Only now, after the job has cleared up.
-    progress::die_of_caught_signal();
+    signals::die_of_caught_signal();
     ExitCode::from(match outcome {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::No) => 1,

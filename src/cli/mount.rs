@@ -5,6 +5,7 @@ use super::open::{Arguments, Open};
 use super::{Outcome, print, progress, report};
 use crate::Snapshot;
 use crate::error::About;
+use crate::findings::root_hint;
 use crate::fs::{Fs, View};
 use crate::host::sys::Inherited;
 use crate::mounts::Point;
@@ -193,7 +194,7 @@ impl Mount {
                 shown(&self.archive),
                 if count == 1 { "1 link leads".into() } else { format!("{count} links lead") },
                 shown(point),
-                report::root_hint(snapshot.suggested_root().as_deref()),
+                root_hint(snapshot.suggested_root().as_deref()),
             ));
         }
     }

@@ -60,14 +60,8 @@ pub struct Exclude {
 }
 
 impl Exclude {
-    /// `options` for a command that reads whatever it does not exclude.
     pub fn apply(&self, options: OpenOptions) -> OpenOptions {
-        OpenOptions {
-            exclude: self.exclude.clone(),
-            exclude_from: self.exclude_from.clone(),
-            read_all: options.paths.is_empty(),
-            ..options
-        }
+        OpenOptions { exclude: self.exclude.clone(), exclude_from: self.exclude_from.clone(), ..options }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::json::Object;
 use super::open::{self, Exclude, Open};
 use super::values::{self, Outside, Preserved};
-use super::{Outcome, print, progress, report};
+use super::{Outcome, print, progress, report, signals};
 use crate::host::Identity;
 use crate::path::{self, shown};
 use crate::{Compression, Output, PackOptions, PackReport};
@@ -91,7 +91,8 @@ impl Pack {
     }
 
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let open_options = self.exclude.apply(self.open.options(&self.paths)?);
+        let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
+        open_options.read_all = self.paths.is_empty();
         let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty() && self.mtime.is_none());
         let options = PackOptions {
             compression: self.compression()?,
@@ -113,7 +114,7 @@ impl Pack {
             || named.is_some_and(|named| Identity::of(std::io::stdout()).is_ok_and(|own| own.file() == named));
         // A stream has nothing to clear up, and a write to one may block for ever.
         if !to_stdout && self.output.metadata().map_or(true, |existing| existing.is_file()) {
-            progress::cancel_on_signal()?;
+            signals::cancel_on_signal()?;
         }
         let done = progress::show(|| {
             crate::pack(&snapshot, if to_stdout { Output::Stdout } else { Output::File(&self.output) }, &options)

@@ -1,21 +1,14 @@
-//! The progress bar, shown on a terminal only, and stopping long work on a signal.
+//! The progress bar, shown on a terminal only.
 
 use crate::Monitor;
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
-use signal_hook::iterator::Signals;
 use std::io::{self, IsTerminal};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// Work that ends sooner than this shows no bar.
 const DELAY: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
-/// How long cancelled work gets to clear up, in case it is blocked on a pipe or a dead disk.
-const GRACE: Duration = Duration::from_secs(10);
-
-static CAUGHT: OnceLock<i32> = OnceLock::new();
-
 /// The monitor of whatever this process does.
 pub fn monitor() -> Monitor {
     static MONITOR: LazyLock<Monitor> = LazyLock::new(Monitor::default);
@@ -58,34 +51,4 @@ fn new_bar(stage: &'static str, done: u64, total: u64) -> ProgressBar {
     let bar = ProgressBar::new(total).with_style(style).with_message(stage).with_position(done);
     bar.reset_eta();
     bar
-}
-
-/// Those of `signals` that the caller has not had us ignore, as `nohup` does.
-pub fn not_ignored(signals: &[i32]) -> Vec<i32> {
-    signals.iter().copied().filter(|&signal| !crate::host::sys::is_ignored(signal)).collect()
-}
-
-/// From now on a signal cancels the work, so that it clears up before the process dies. A second one does not wait.
-pub fn cancel_on_signal() -> io::Result<()> {
-    let mut signals = Signals::new(not_ignored(&[SIGHUP, SIGINT, SIGTERM, SIGXFSZ]))?;
-    std::thread::Builder::new().spawn(move || {
-        // Caught and passed over, a file size limit is an error from `write`, like a full disk.
-        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
-            if CAUGHT.set(signal).is_err() {
-                die_of_caught_signal();
-            }
-            monitor().cancel();
-            std::thread::spawn(|| {
-                std::thread::sleep(GRACE);
-                die_of_caught_signal();
-            });
-        }
-    })?;
-    Ok(())
-}
-
-pub fn die_of_caught_signal() {
-    if let Some(&signal) = CAUGHT.get() {
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-    }
 }

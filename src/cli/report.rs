@@ -51,11 +51,6 @@ pub fn mention_image(source: &Path) {
     say(format_args!("{}: this looks like a container image; --image shows its root filesystem", shown(source)));
 }
 
-/// `; --root /ws would resolve absolute links`, if there is such a root.
-pub fn root_hint(root: Option<&[u8]>) -> String {
-    root.map(|root| format!("; --root {} would resolve absolute links", Shown(root))).unwrap_or_default()
-}
-
 /// Names every exception, and the first few of each other kind.
 pub fn remarks(remarks: &[Remark]) {
     let mut counts = BTreeMap::new();

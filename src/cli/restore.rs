@@ -3,7 +3,8 @@
 use super::json::Object;
 use super::open::{self, Exclude, Open};
 use super::values::{self, Outside, Preserved};
-use super::{Outcome, print, progress, report};
+use super::{Outcome, print, progress, report, signals};
+use crate::findings::root_hint;
 use crate::path::{Shown, shown};
 use crate::{Existing, RestoreOptions, RestoreReport};
 use std::ffi::OsString;
@@ -57,7 +58,9 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let snapshot = open::snapshot(&self.archive, &self.exclude.apply(self.open.options(&self.paths)?))?;
+        let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
+        open_options.read_all = self.paths.is_empty() && !self.dry_run;
+        let snapshot = open::snapshot(&self.archive, &open_options)?;
         let choices = [
             (self.overwrite, Existing::Overwrite),
             (self.skip_existing, Existing::Skip),
@@ -71,14 +74,14 @@ impl Restore {
             outside_links: self.outside_links.map(Into::into),
             dry_run: self.dry_run,
         };
-        progress::cancel_on_signal()?;
+        signals::cancel_on_signal()?;
         let done = progress::show(|| crate::restore(&snapshot, &self.dest, &options))?;
         if !self.json {
             report::remarks(&done.remarks);
             if let Some(root) =
                 done.remarks.iter().find(|remark| remark.code == "outside-link").and_then(|_| snapshot.suggested_root())
             {
-                report::say(format_args!("links were left out{}", report::root_hint(Some(&root))));
+                report::say(format_args!("links were left out{}", root_hint(Some(&root))));
             }
         }
         print(|out| if self.json { self.object(&done).print(out) } else { self.write(&done, out) })?;

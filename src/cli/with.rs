@@ -2,7 +2,7 @@
 
 use super::launch::{Launched, Tie};
 use super::mount::MountOptions;
-use super::{Outcome, open, progress, report};
+use super::{Outcome, open, report, signals};
 use crate::mounts::{Point, server};
 use crate::path::{self, Shown};
 use anyhow::Context;
@@ -97,7 +97,7 @@ impl With {
 }
 
 fn run_passing_signals(command: &[OsString]) -> anyhow::Result<Outcome> {
-    let passed = progress::not_ignored(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
+    let passed = signals::not_ignored(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(passed.into_iter().chain([SIGCHLD]))?;
     let mut child = match Command::new(&command[0]).args(&command[1..]).spawn() {
         Ok(child) => child,

@@ -11,7 +11,8 @@ use std::ops::Range;
 
 const BUFFER: usize = 256 * 1024;
 /// Files handed to a thread at a time, and how many bytes end such a batch early.
-const BATCH: (usize, u64) = (256, 1 << 20);
+const BATCH_FILES: usize = 256;
+const BATCH_BYTES: u64 = 1 << 20;
 /// A step back this long is past what the block cache is sure to hold.
 const FAR: u64 = 4 << 20;
 
@@ -42,7 +43,9 @@ pub fn differing(a: &Snapshot, b: &Snapshot, mut pairs: Vec<Pair>) -> Result<Has
         .partition(|&(old, new)| is_in_step || a.tree.node(old).is_sparse() || b.tree.node(new).is_sparse());
 
     let readers = || (Reader::new(a), Reader::new(b));
-    let equal = map(&direct, size, readers, |(one, other), &(old, new)| are_equal((one, old), (other, new)))?;
+    let equal = map(&direct, a.is_one_way() || b.is_one_way(), size, readers, |(one, other), &(old, new)| {
+        are_equal((one, old), (other, new))
+    })?;
     let (old_sums, new_sums) = parallel::both(
         || digests(a, hashed.iter().map(|pair| pair.0)),
         || digests(b, hashed.iter().map(|pair| pair.1)),
@@ -53,20 +56,20 @@ pub fn differing(a: &Snapshot, b: &Snapshot, mut pairs: Vec<Pair>) -> Result<Has
     Ok(verdicts.filter(|&(_, equal)| !equal).map(|(&(old, _), _)| old).collect())
 }
 
-/// `work` for each of `items`, in order, on all cores.
+/// `work` for each of `items`, in order: on all cores, unless what it reads `is_one_way`.
 fn map<T: Sync, S, R: Send>(
     items: &[T],
+    is_one_way: bool,
     size: impl Fn(&T) -> u64 + Send,
     init: impl Fn() -> S + Sync,
     work: impl Fn(&mut S, &T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let mut results = Vec::with_capacity(items.len());
-    let batches = parallel::batches(items.iter(), BATCH, move |item| size(item));
+    let batches = parallel::batches(items.iter(), BATCH_FILES, BATCH_BYTES, move |item| size(item));
     let work =
         |state: &mut S, batch: Vec<&T>| batch.into_iter().map(|item| work(state, item)).collect::<Result<Vec<R>>>();
-    parallel::ordered(batches, (parallel::threads(), 64), init, work, |batch| {
-        batch.map(|batch| results.extend(batch))
-    })?;
+    let threads = if is_one_way { 1 } else { parallel::threads() };
+    parallel::ordered(batches, (threads, 64), init, work, |batch| batch.map(|batch| results.extend(batch)))?;
     Ok(results)
 }
 
@@ -133,7 +136,7 @@ fn digests(snapshot: &Snapshot, ids: impl Iterator<Item = Id>) -> Result<Vec<[u8
         Ok((number, hasher.finalize().into()))
     };
     let mut sums: Vec<(usize, [u8; 32])> =
-        map(&files, |&(_, id)| snapshot.tree.node(id).size(), || Reader::new(snapshot), digest)?;
+        map(&files, snapshot.is_one_way(), |&(_, id)| snapshot.tree.node(id).size(), || Reader::new(snapshot), digest)?;
     sums.sort_unstable_by_key(|&(number, _)| number);
     Ok(sums.into_iter().map(|(_, sum)| sum).collect())
 }

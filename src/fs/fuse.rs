@@ -6,7 +6,7 @@
 use super::linger::Linger;
 use super::prefetch::Prefetch;
 use super::prefetch::helper::Helper;
-use super::{Attributes, Fs};
+use super::{Attributes, Fs, inode_number};
 use crate::host::stored::{self, Stored};
 use crate::member::{Kind, Time};
 use crate::path::Shown;
@@ -31,11 +31,6 @@ const GENERATION: Generation = Generation(0);
 const BACKGROUND: u16 = 1024;
 /// Failed reads that are logged, so that a reader in a loop cannot fill the disk.
 const LOGGED: u32 = 1000;
-
-/// FUSE gives the top the number 1.
-pub fn inode_number(id: Id) -> u64 {
-    u64::from(id) + 1
-}
 
 fn id(ino: INodeNo) -> Id {
     (ino.0 - 1) as Id
@@ -159,12 +154,12 @@ impl Filesystem for Glue {
         self.handle(|| {
             // Inode 0 is a miss that the kernel may remember.
             let missing = || FileAttr { ino: INodeNo(0), ..self.attr(id(parent)) };
-            reply.entry(
-                &FOREVER,
-                &self.fs.tree().child(id(parent), name.as_bytes()).map_or_else(missing, |child| self.attr(child)),
-                GENERATION,
-            );
-            self.prefetch.missed_dir(self.fs.tree(), id(parent), request.pid());
+            let child = self.fs.tree().child(id(parent), name.as_bytes());
+            reply.entry(&FOREVER, &child.map_or_else(missing, |child| self.attr(child)), GENERATION);
+            // A search along a path asks for many names that are not there, and is no walk.
+            if child.is_some() {
+                self.prefetch.missed_dir(self.fs.tree(), id(parent), request.pid());
+            }
         });
     }
 

@@ -13,6 +13,11 @@ use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
 
+/// The top of a mount has the number 1.
+fn inode_number(id: Id) -> u64 {
+    u64::from(id) + 1
+}
+
 /// How a mount shows its snapshot.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct View {
@@ -99,7 +104,7 @@ impl Fs {
         Some(Stored {
             uid: meta.uid,
             gid: meta.gid,
-            inode: fuse::inode_number(node.inode),
+            inode: inode_number(node.inode),
             implied: node.is_implied(),
             owners_hidden: self.view.owner.is_some(),
             target: tree.target(id).to_vec(),

@@ -3,7 +3,7 @@
 use super::PackOptions;
 use super::pieces::Filling;
 use crate::error::{Error, Result};
-use crate::source::gzip::LENGTH_FIELD;
+use crate::source::LENGTH_FIELD;
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 use std::io;

@@ -77,7 +77,7 @@ impl<'a> Plan<'a> {
         lost.keys().chain(&own).for_each(|&id| plan.kept[id as usize] = false);
         for id in tree.ids() {
             let kind = tree.node(id).kind();
-            if plan.kept[id as usize] && (kind == Kind::Socket || (kind.is_special() && !options.preserve.specials)) {
+            if plan.kept[id as usize] && !options.preserve.takes(kind) {
                 plan.kept[id as usize] = false;
                 plan.remarks.push(Remark::note(
                     &tree.path(id),
@@ -107,7 +107,7 @@ impl<'a> Plan<'a> {
                     continue;
                 }
                 Verdict::Rebased(_) if !options.strict => continue,
-                Verdict::Rebased(_) => format!("the link to {target} is absolute, or climbs out when folded as text"),
+                Verdict::Rebased(_) => findings::unportable_link(tree.target(link)),
                 Verdict::Outside(_) if options.outside_links == OutsideLinks::Skip => {
                     self.remarks.push(Remark::note(
                         &path(),
@@ -126,9 +126,7 @@ impl<'a> Plan<'a> {
                     continue;
                 }
                 Verdict::Outside(_) => {
-                    let root = links::suggest_root(tree)
-                        .map(|root| format!(", and --root {} would resolve absolute links", Shown(&root)))
-                        .unwrap_or_default();
+                    let root = findings::root_hint(links::suggest_root(tree).as_deref());
                     format!("the link to {target} leads outside; --outside-links skip leaves it out{root}")
                 }
             };

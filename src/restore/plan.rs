@@ -65,7 +65,7 @@ impl<'a> Plan<'a> {
                         Shown(&tree.path(id))
                     )));
                 }
-                _ if kind == Kind::Socket || (kind.is_special() && !options.preserve.specials) => {
+                _ if !options.preserve.takes(kind) => {
                     let how = if kind == Kind::Socket { "" } else { "; --preserve specials restores it" };
                     plan.remarks.push(Remark::note(
                         &tree.path(id),
@@ -96,19 +96,7 @@ impl<'a> Plan<'a> {
             }
         }
         if let Some(first) = conflicts.first() {
-            let others =
-                if conflicts.len() > 1 { format!(" (and so do {} more)", conflicts.len() - 1) } else { String::new() };
-            let problem = match options.existing {
-                Existing::Overwrite => {
-                    "is a directory with entries, and the member is not{}; remove it, or use --replace"
-                }
-                _ => "exists already{}; use --overwrite, --skip-existing or --replace",
-            };
-            return Err(Error::Unmet(format!(
-                "{} {}. Nothing was changed",
-                Shown(&path::join(path::bytes(dest), first)),
-                problem.replace("{}", &others)
-            )));
+            return Err(conflict(&path::join(path::bytes(dest), first), conflicts.len() - 1, options.existing));
         }
         links::judge(&mut plan, dest, top)?;
         Ok(plan)
@@ -158,6 +146,16 @@ impl<'a> Plan<'a> {
         }
         report
     }
+}
+
+/// The refusal for the name `first` that is taken, and for so many `others`.
+fn conflict(first: &[u8], others: usize, existing: Existing) -> Error {
+    let others = if others > 0 { format!(" (and so do {others} more)") } else { String::new() };
+    let (problem, way_on) = match existing {
+        Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it, or use --replace"),
+        _ => ("exists already", "use --overwrite, --skip-existing or --replace"),
+    };
+    Error::Unmet(format!("{} {problem}{others}; {way_on}. Nothing was changed", Shown(first)))
 }
 
 /// What to do with a member of `kind`, given what the destination has at `path`. `None` is a conflict.

@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A scan is worth caching from this many members, this many bytes decoded or hashed, or this much time.
-const CACHE_FROM: (u64, u64, Duration) = (20_000, 8 << 20, Duration::from_millis(50));
+const MANY_MEMBERS: u64 = 20_000;
+const MANY_BYTES: u64 = 8 << 20;
+const LONG_TIME: Duration = Duration::from_millis(50);
 
 /// Opens `parts`, as a stack of layers if `layered`. They share `cache` with the archive that holds them, if one does.
 pub fn open(
@@ -69,5 +71,5 @@ fn is_large(scan: &Scan, parts: &[Part], took: Duration) -> bool {
     let read_through =
         scan.layouts.iter().zip(parts).filter(|(layout, part)| layout.codec.is_some() || part.digest.is_some());
     let bytes: u64 = read_through.map(|(layout, _)| layout.len).sum();
-    scan.tree.summary.members >= CACHE_FROM.0 || bytes >= CACHE_FROM.1 || took >= CACHE_FROM.2
+    scan.tree.summary.members >= MANY_MEMBERS || bytes >= MANY_BYTES || took >= LONG_TIME
 }

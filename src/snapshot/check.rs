@@ -80,7 +80,7 @@ fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> V
     report.compression = snapshot.sources().iter().map(|source| source.layout.codec).collect();
     let mut links = Vec::new();
     // In a part of a tree, links would be judged by what is missing from it.
-    if options.salvage || report.counts.keys().all(|code| code.severity() < Severity::Error) {
+    if options.salvage || !snapshot.seen.has_errors() {
         let mut resolver = snapshot.resolver.lock();
         for link in tree.ids().filter(|&id| tree.node(id).kind() == Kind::Symlink) {
             if let Some(seen) = findings::judge_link(&mut resolver, tree, link) {

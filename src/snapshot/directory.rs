@@ -15,7 +15,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-/// Entries examined in one visit, so that a wide directory is shared among threads and never held whole.
+/// Entries examined in one visit, so that a wide directory is shared among threads, and only its names are held all at once.
 const SHARE: usize = 1024;
 
 type Names = Vec<(Vec<u8>, FileType)>;
@@ -176,6 +176,8 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
         };
         parallel::ordered(visits.into_iter(), (threads, 64), || Beneath::new(top.as_fd()), read, add)?;
     }
+    // Each share of a directory that vanished has said so.
+    capture.missed.dedup();
     let (tree, missed) = (capture.builder.finish(), capture.missed);
     if tree.summary.size > options.quotas.size {
         return Err(refused(options.quotas.size_passed()));

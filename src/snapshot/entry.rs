@@ -2,6 +2,7 @@
 
 use super::Snapshot;
 use crate::error::{About, Error, Result};
+use crate::findings::root_hint;
 use crate::links::Verdict;
 use crate::member::{Kind, Meta};
 use crate::path::{self, Shown};
@@ -103,10 +104,7 @@ impl Snapshot {
                 } else {
                     "to no member"
                 };
-                let hint = self
-                    .suggested_root()
-                    .map(|root| format!("; --root {} would resolve absolute links", Shown(&root)))
-                    .unwrap_or_default();
+                let hint = root_hint(self.suggested_root().as_deref());
                 return Error::Unmet(format!(
                     "{}: the link to {} leads {how}{hint}",
                     Shown(&prefix),
@@ -115,34 +113,5 @@ impl Snapshot {
             }
         }
         Error::NoMatch(path.to_vec())
-    }
-
-    pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
-        self.selection.excludes(path, is_dir)
-    }
-
-    pub(crate) fn has_exclusions(&self) -> bool {
-        self.selection.has_exclusions()
-    }
-
-    /// Whether only some paths were asked for.
-    pub(crate) fn is_partial(&self) -> bool {
-        self.chosen != [TOP]
-    }
-
-    /// The directories that lead to what was asked for, and were not asked for themselves.
-    pub(crate) fn on_the_way(&self) -> impl Iterator<Item = Id> + '_ {
-        self.chosen.iter().flat_map(|&id| self.tree.ancestry(id).skip(1))
-    }
-
-    /// For each node, whether it is among those of [`Snapshot::walk`] or on the way to one.
-    pub(crate) fn selected(&self) -> Vec<bool> {
-        let mut selected = vec![false; self.tree.len()];
-        self.walk()
-            .map(|entry| entry.id)
-            .chain(self.on_the_way())
-            .chain([TOP])
-            .for_each(|id| selected[id as usize] = true);
-        selected
     }
 }

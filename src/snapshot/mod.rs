@@ -53,7 +53,7 @@ pub struct Snapshot {
     seen: Observations,
     /// What could not be captured of a directory.
     pub(crate) missed: Vec<Remark>,
-    /// The paths that the top is known to have had. The first `given` of them came from the user.
+    /// The paths that the top is known to have had. The first `given_roots` of them came from the user.
     roots: Vec<Vec<u8>>,
     given_roots: usize,
     is_image: bool,
@@ -105,12 +105,12 @@ impl Snapshot {
 
     /// Fails unless there is room for all that reading it out of order could spill.
     pub(crate) fn require_room(&self) -> std::io::Result<()> {
-        source::require_room(self.spilled_len())
+        source::require_room(self.sources().iter().map(|source| source.layout.unspilled_len()).sum())
     }
 
-    /// The bytes in pieces that cannot be entered in the middle, and so are best read by one reader from front to back.
-    pub(crate) fn spilled_len(&self) -> u64 {
-        self.sources().iter().map(|source| source.layout.spilled_len()).sum()
+    /// Whether some of it can only be decoded in order, so that readers who drift apart would have it spilled.
+    pub(crate) fn is_one_way(&self) -> bool {
+        self.sources().iter().any(|source| source.layout.unspilled_len() > 0)
     }
 
     /// Opens `source` whatever is wrong with it, as far as it goes.

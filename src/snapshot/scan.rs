@@ -47,11 +47,16 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
     let read = |number: usize, take: Take<'_>| {
         // An image's layers are read out of the archive that holds them, even by `check`.
         let finds_entries = purpose == Purpose::Read || options.image.is_some();
-        let pass = Pass { monitor: &options.monitor, salvage: options.salvage, finds_entries, keeps: options.read_all };
+        let pass = Pass {
+            monitor: &options.monitor,
+            salvage: options.salvage,
+            finds_entries,
+            keeps: options.read_all && !layered,
+        };
         scan_part(&parts[number], pass, options, purpose, take).about(&parts[number].name)
     };
     if layered {
-        let collect = |(): &mut (), number| {
+        let collect = |number| {
             let mut members = Vec::new();
             let scanned = read(number, &mut |member| {
                 members.push(member.clone());
@@ -59,20 +64,14 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
             });
             scanned.map(|(layout, found)| (members, layout, found))
         };
-        let (mut has_room, threads) = (true, parallel::threads());
-        parallel::ordered(
-            0..parts.len(),
-            (threads, limits::LAYERS),
-            || (),
-            collect,
-            |layer| {
-                let (members, layout, mut found) = layer?;
-                has_room = has_room && builder.add_layer(layouts.len() as u8, &members, &mut found);
-                seen.absorb(found, Some(layouts.len()));
-                layouts.push(layout);
-                Ok::<(), Error>(())
-            },
-        )?;
+        let mut has_room = true;
+        parallel::ordered_map(0..parts.len(), limits::LAYERS, collect, |layer| {
+            let (members, layout, mut found) = layer?;
+            has_room = has_room && builder.add_layer(layouts.len() as u8, &members, &mut found);
+            seen.absorb(found, Some(layouts.len()));
+            layouts.push(layout);
+            Ok::<(), Error>(())
+        })?;
     } else {
         let mut placed = purpose.observations();
         let (layout, found) = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(0, take))?;
@@ -144,7 +143,7 @@ fn scan_part(
     let ((), mut layout, faults) = scanned?;
     let mut seen = explain(seen, faults, &layout, purpose);
     if let Some(Digest::Decompressed(digest)) = &part.digest
-        && (options.salvage || seen.counts.keys().all(|code| code.severity() < Severity::Error))
+        && (options.salvage || !seen.has_errors())
     {
         layout.damaged.clear();
         let shared = Arc::new(layout);

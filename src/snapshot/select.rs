@@ -1,6 +1,6 @@
 //! Choosing members: paths and globs to take, and gitignore patterns to leave out.
 
-use super::OpenOptions;
+use super::{OpenOptions, Snapshot};
 use crate::error::{About, Error, Result};
 use crate::path::{self, Shown};
 use crate::tree::{Id, TOP, Tree, Walk};
@@ -156,5 +156,36 @@ impl Selection {
             tree.ancestry(id).map(|id| tree.name(id)).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>()
         });
         Ok(ids)
+    }
+}
+
+impl Snapshot {
+    pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
+        self.selection.excludes(path, is_dir)
+    }
+
+    pub(crate) fn has_exclusions(&self) -> bool {
+        self.selection.has_exclusions()
+    }
+
+    /// Whether only some paths were asked for.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.chosen != [TOP]
+    }
+
+    /// The directories that lead to what was asked for, and were not asked for themselves.
+    pub(crate) fn on_the_way(&self) -> impl Iterator<Item = Id> + '_ {
+        self.chosen.iter().flat_map(|&id| self.tree.ancestry(id).skip(1))
+    }
+
+    /// For each node, whether it is among those of [`Snapshot::walk`] or on the way to one.
+    pub(crate) fn selected(&self) -> Vec<bool> {
+        let mut selected = vec![false; self.tree.len()];
+        self.walk()
+            .map(|entry| entry.id)
+            .chain(self.on_the_way())
+            .chain([TOP])
+            .for_each(|id| selected[id as usize] = true);
+        selected
     }
 }

@@ -4,7 +4,7 @@ use super::BLOCK;
 use super::cache::BlockCache;
 use super::codec::{Codec, Decoder};
 use super::input::{Input, fit};
-use super::layout::{LONG_PIECE, Layout};
+use super::layout::{Layout, is_long};
 use lru::LruCache;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,8 +19,14 @@ const PARKED: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 /// A reader that asks for a block this far past a long piece's decoder is not the one that brought it there.
 const LEAP: usize = 32;
 
-/// A decoder, the block that it gives next, and whether it spills what it decodes.
-type Cursor = Option<(Decoder, usize, bool)>;
+/// A decoder that stands within a piece.
+struct Cursor {
+    decoder: Decoder,
+    /// The block that it gives next.
+    next: usize,
+    /// Whether what it decodes goes to the spill file.
+    spills: bool,
+}
 
 pub struct Blocks {
     input: Input,
@@ -33,7 +39,7 @@ pub struct Blocks {
     cache: Arc<BlockCache>,
     id: usize,
     /// Holding a piece's cursor is the right to decode it.
-    cursors: Mutex<LruCache<usize, Arc<Mutex<Cursor>>>>,
+    cursors: Mutex<LruCache<usize, Arc<Mutex<Option<Cursor>>>>>,
     /// For each piece that a background thread has in hand, the blocks that it has still to decode.
     wanted: Mutex<BTreeMap<usize, Range<usize>>>,
 }
@@ -45,7 +51,7 @@ impl Blocks {
         let mut first_blocks = vec![0];
         lens().for_each(|len| first_blocks.push(first_blocks[first_blocks.len() - 1] + count(len)));
         // Only xz is so slow to decode, in pieces so long, that holding several whole is worth their memory.
-        let held_whole = lens().filter(|&len| codec == Codec::Xz && len <= LONG_PIECE);
+        let held_whole = lens().filter(|&len| codec == Codec::Xz && !is_long(len));
         let id = cache.register(held_whole.map(count).max().unwrap_or(0));
         Arc::new(Blocks {
             input,
@@ -71,7 +77,7 @@ impl Blocks {
     /// Fills `buffer` from a range that lies within the stream.
     pub fn read(self: &Arc<Self>, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
         while !buffer.is_empty() {
-            if self.layout.spill.holds(offset, buffer.len()) && self.cache_is_idle_at(offset) {
+            if self.layout.spill.holds(offset, buffer.len()) && self.is_uncached(offset) {
                 return self.layout.spill.read(buffer, offset);
             }
             let (piece, block) = self.locate(offset);
@@ -93,8 +99,8 @@ impl Blocks {
         (piece, self.first_blocks[piece] + ((offset - self.layout.pieces[piece].start) / BLOCK as u64) as usize)
     }
 
-    /// While the spill file is being filled on demand, readers go through the cache, so that it sees them coming.
-    fn cache_is_idle_at(&self, offset: u64) -> bool {
+    /// Whether the cache lacks the block at `offset`. One that it has is read through it, so that it sees the reader coming.
+    fn is_uncached(&self, offset: u64) -> bool {
         self.cache.peek((self.id, self.locate(offset).1)).is_none()
     }
 
@@ -126,9 +132,9 @@ impl Blocks {
         }
         // One reader going forward needs no spill. Coming back, or a second reader, shows that the bytes are wanted again.
         let range = self.layout.range(piece);
-        let is_long = range.end - range.start > LONG_PIECE;
+        let is_long = is_long(range.end - range.start);
         let (mut decoder, mut next, spills) = match cursor.take() {
-            Some((decoder, next, spills)) if next <= block => {
+            Some(Cursor { decoder, next, spills }) if next <= block => {
                 (decoder, next, spills || (is_long && block - next > LEAP))
             }
             // Guessing ahead is no reason to start a long piece again.
@@ -154,7 +160,7 @@ impl Blocks {
             self.cache.insert((self.id, next), bytes.clone(), ahead && next == block);
             next += 1;
             if next > block {
-                *cursor = (next < self.first_blocks[piece + 1]).then_some((decoder, next, spills));
+                *cursor = (next < self.first_blocks[piece + 1]).then_some(Cursor { decoder, next, spills });
                 return Ok(Some(bytes));
             }
         }

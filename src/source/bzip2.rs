@@ -159,16 +159,12 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
         }))
     });
     let mut state = State { next: Some(32), sum: 0, end: 0, failed: None };
-    let work = |(): &mut (), span: io::Result<(Range<u64>, bool)>| {
+    let work = |span: io::Result<(Range<u64>, bool)>| {
         span.map(|(span, is_block)| (span.clone(), is_block.then(|| decode(input, span, buffers))))
     };
-    parallel::ordered(
-        spans,
-        (threads, threads + 1),
-        || (),
-        work,
-        |result| result.and_then(|(span, output)| state.take(feed, span, output)),
-    )?;
+    parallel::ordered_map(spans, threads + 1, work, |result| {
+        result.and_then(|(span, output)| state.take(feed, span, output))
+    })?;
     match (state.next, state.failed) {
         (None, _) => Ok(state.end),
         // A block with a mark after it was all there.

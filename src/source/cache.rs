@@ -15,6 +15,9 @@ const DEFAULT_BUDGET: usize = 24 << 20;
 /// What a block costs that was decoded ahead and dropped unread. One that is read earns 1 back.
 const WASTED: usize = 16;
 
+/// How many blocks back a run is looked for, since threads that share one job arrive slightly out of order.
+const DISORDER: usize = 2;
+
 /// A source, and a block of it.
 pub type Key = (usize, usize);
 type Task = Box<dyn FnOnce() + Send>;
@@ -55,6 +58,26 @@ struct Run {
     frontier: usize,
 }
 
+impl State {
+    /// What was read whole goes first, so that one long file does not push out the blocks that other readers are in.
+    fn demote_behind(&mut self, (source, block): Key) {
+        let passed = (source, block.wrapping_sub(DISORDER + 1));
+        if self.blocks.peek(&passed).is_some_and(|slot| slot.served >= slot.bytes.len()) {
+            self.blocks.demote(&passed);
+        }
+    }
+
+    /// The run of a reader that has come to a new block, and the blocks to decode ahead of it.
+    fn extend_run(&self, (source, block): Key) -> (Run, Range<usize>) {
+        let before = (1..=DISORDER)
+            .find_map(|back| self.blocks.peek(&(source, block.checked_sub(back)?))?.run)
+            .unwrap_or_default();
+        let reach = (self.capacity / 3).saturating_sub(self.waste / WASTED);
+        let wanted = before.frontier.max(block + 1)..block + 1 + (2 * before.len.saturating_sub(1)).min(reach);
+        (Run { len: before.len + 1, frontier: wanted.end.max(before.frontier) }, wanted)
+    }
+}
+
 impl BlockCache {
     pub fn new(budget: Option<u64>) -> Arc<Self> {
         let capacity =
@@ -89,21 +112,12 @@ impl BlockCache {
         if slot.run.is_some() {
             return Some((bytes, 0..0));
         }
-        let (source, block) = key;
-        // What was read whole goes first, so that one long file does not push out the blocks that other readers are in.
-        let passed = (source, block.wrapping_sub(3));
-        if state.blocks.peek(&passed).is_some_and(|slot| slot.served >= slot.bytes.len()) {
-            state.blocks.demote(&passed);
-        }
-        // Two back as well, since threads that share one job arrive slightly out of order.
-        let before =
-            (1..=2).find_map(|back| state.blocks.peek(&(source, block.checked_sub(back)?))?.run).unwrap_or_default();
-        let reach = (state.capacity / 3).saturating_sub(state.waste / WASTED);
-        let wanted = before.frontier.max(block + 1)..block + 1 + (2 * before.len.saturating_sub(1)).min(reach);
-        state.waste = state.waste.saturating_sub(usize::from(ahead));
+        state.demote_behind(key);
         state.waiting -= usize::from(ahead);
+        state.waste = state.waste.saturating_sub(usize::from(ahead));
+        let (run, wanted) = state.extend_run(key);
         let slot = state.blocks.peek_mut(&key)?;
-        (slot.ahead, slot.run) = (false, Some(Run { len: before.len + 1, frontier: wanted.end.max(before.frontier) }));
+        (slot.ahead, slot.run) = (false, Some(run));
         Some((bytes, wanted))
     }
 

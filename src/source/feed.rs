@@ -1,9 +1,9 @@
 //! The decoding half of a scan: what a codec pours its output into.
 
 use super::codec::{Codec, Decoder};
+use super::handover::{Chunk, Handover};
 use super::input::{Input, Reader, read_some};
-use super::layout::{Entries, LONG_PIECE, Layout, Piece};
-use super::stream::{Chunk, Handover};
+use super::layout::{Entries, Layout, Piece, is_long};
 use super::{BLOCK, Pass};
 use crate::host;
 use crate::observation::{Code, Observation};
@@ -33,8 +33,10 @@ pub struct Feed<'a> {
     codec: Codec,
     send: Outlet<'a, Chunk>,
     handover: &'a Handover,
-    /// How much of the output a checksum has vouched for, and where in the input that ended.
-    checked: (u64, u64),
+    /// How much of the output a checksum has vouched for.
+    sound: u64,
+    /// Where in the input that ended.
+    sound_input: u64,
     /// How far into the input the monitor has been told that we are.
     reported: u64,
     damaged: Vec<Range<u64>>,
@@ -60,7 +62,8 @@ impl<'a> Feed<'a> {
             codec,
             pass,
             send,
-            checked: (0, 0),
+            sound: 0,
+            sound_input: 0,
             reported: 0,
             damaged: Vec::new(),
             seen: Vec::new(),
@@ -74,8 +77,7 @@ impl<'a> Feed<'a> {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             Err(error) => self.note_fault(error)?,
         }
-        // A stream that ends within what the scanner skips must still tell it where.
-        (self.send)(Chunk { start: self.out, ..Chunk::default() });
+        (self.send)(Chunk::end(self.out));
         Ok((self.entries.finish(self.codec, self.out, self.damaged), self.seen))
     }
 
@@ -99,7 +101,7 @@ impl<'a> Feed<'a> {
 
     /// Records a fault of the archive. A fault of the host is passed on.
     fn note_fault(&mut self, error: io::Error) -> io::Result<()> {
-        let (name, (sound, from)) = (self.codec.name(), self.checked);
+        let (name, sound, from) = (self.codec.name(), self.sound, self.sound_input);
         let seen = match error.kind() {
             ErrorKind::UnexpectedEof => Observation::new(
                 Code::Truncated,
@@ -128,7 +130,7 @@ impl<'a> Feed<'a> {
 
     /// Notes that a checksum holds for all output so far, and that decoding goes on at `offset` of the input.
     pub fn checked(&mut self, offset: u64) {
-        self.checked = (self.out, offset);
+        (self.sound, self.sound_input) = (self.out, offset);
     }
 
     /// Notes that the input is used up to `offset`.
@@ -147,7 +149,7 @@ impl<'a> Feed<'a> {
     pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
         let start = self.out;
         self.out += bytes.len() as u64;
-        let chunk = self.handover.chunk(start, bytes, self.is_in_long_piece);
+        let chunk = self.handover.offer(start, bytes, self.is_in_long_piece);
         if chunk.is_none_or(&mut self.send) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
     }
 
@@ -167,7 +169,7 @@ impl<'a> Feed<'a> {
     /// Decodes `jobs` on all cores. Each gets `hold` bytes ahead at most, and is finished here if it is longer.
     pub fn decode_all(&mut self, jobs: impl Iterator<Item = io::Result<Job>> + Send, hold: usize) -> io::Result<()> {
         let (codec, input, buffers, threads) = (self.codec, self.input, self.buffers, parallel::threads());
-        let start = |(): &mut (), job: io::Result<Job>| {
+        let start = |job: io::Result<Job>| {
             job.map(|job| {
                 let mut blocks = Vec::new();
                 let rest = codec
@@ -176,35 +178,25 @@ impl<'a> Feed<'a> {
                 (job, blocks, rest)
             })
         };
-        parallel::ordered(
-            jobs,
-            (threads, threads),
-            || (),
-            start,
-            |started| {
-                let (job, blocks, rest) = started?;
-                let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
-                self.checked(from);
-                self.begin(job.piece, &[])?;
-                self.is_in_long_piece = job.len.map_or(matches!(rest, Ok(Some(_))), |len| len > LONG_PIECE);
-                blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;
-                match (
-                    rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from))),
-                    job.len,
-                ) {
-                    (Err(error), Some(len))
-                        if self.pass.salvage
-                            && error.kind() == ErrorKind::InvalidData
-                            && len / DENSEST <= end - from =>
-                    {
-                        self.step_over(start.saturating_add(len), error)?
-                    }
-                    (result, _) => result?,
+        parallel::ordered_map(jobs, threads, start, |started| {
+            let (job, blocks, rest) = started?;
+            let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
+            self.checked(from);
+            self.begin(job.piece, &[])?;
+            self.is_in_long_piece = job.len.map_or(matches!(rest, Ok(Some(_))), is_long);
+            blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;
+            let drained = rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from)));
+            match (drained, job.len) {
+                (Err(error), Some(len))
+                    if self.pass.salvage && error.kind() == ErrorKind::InvalidData && len / DENSEST <= end - from =>
+                {
+                    self.step_over(start.saturating_add(len), error)?
                 }
-                self.checked(end);
-                self.reached(end)
-            },
-        )
+                (result, _) => result?,
+            }
+            self.checked(end);
+            self.reached(end)
+        })
     }
 
     /// Fills out a damaged piece to `end`, so that the pieces after it keep their offsets.

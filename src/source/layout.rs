@@ -10,7 +10,11 @@ use std::sync::Arc;
 
 /// A piece longer than this is too costly to decode from its start on each visit, so it is spilled if it is read out of order.
 /// It is above the 24 MiB blocks of `xz -T`.
-pub const LONG_PIECE: u64 = 32 << 20;
+const LONG_PIECE: u64 = 32 << 20;
+
+pub fn is_long(len: u64) -> bool {
+    len > LONG_PIECE
+}
 
 /// A place where decoding can start. The piece runs from there to the next.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,9 +65,10 @@ impl Layout {
         self.pieces[index].start..self.pieces.get(index + 1).map_or(self.len, |next| next.start)
     }
 
-    /// The bytes that reading everything would put in the spill file.
-    pub fn spilled_len(&self) -> u64 {
-        self.ranges().map(|range| range.end - range.start).filter(|&len| len > LONG_PIECE).sum()
+    /// The bytes that reading everything out of order would add to the spill file.
+    pub fn unspilled_len(&self) -> u64 {
+        let pieces = self.ranges().map(|range| (range.start, range.end - range.start));
+        pieces.filter(|&(start, len)| is_long(len) && !self.spill.holds(start, len as usize)).map(|(_, len)| len).sum()
     }
 
     pub fn window(&self, piece: &Piece) -> io::Result<Vec<u8>> {

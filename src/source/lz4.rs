@@ -190,7 +190,7 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     let mut walk = Walk { input: feed.input.clone(), offset: 0, frame: None, stated_len: None };
     let (mut window, mut content) = (Vec::new(), XxHash32::with_seed(0));
     let mut frame_start = 0;
-    let work = |(): &mut (), mut part: io::Result<Part>| {
+    let work = |mut part: io::Result<Part>| {
         if let Ok(Part::Block(block)) = &mut part {
             if !block.compressed {
                 // What the feed takes goes back to the pool, so it must come from there.
@@ -203,43 +203,37 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
         part
     };
     let parts = std::iter::from_fn(|| walk.next().transpose());
-    parallel::ordered(
-        parts,
-        (threads, threads),
-        || (),
-        work,
-        |part| match part? {
-            Part::Block(mut block) => {
-                if if window.is_empty() {
-                    feed.entries.is_due(feed.out)
-                } else {
-                    feed.entries.can_afford(feed.out, block.offset)
-                } {
-                    feed.begin(Piece::new(block.offset..u64::MAX, block.frame.0), &window)?;
-                }
-                block.decode(&window, |len| buffers.take(len))?;
-                block.extend(&mut window);
-                if block.frame.has(Frame::CONTENT_SUM) {
-                    content.write(&block.bytes);
-                }
-                feed.push(block.bytes)?;
-                if block.frame.has(Frame::BLOCK_SUMS) && !block.frame.has(Frame::CONTENT_SUM) {
-                    feed.checked(block.offset);
-                }
-                feed.reached(block.offset)
+    parallel::ordered_map(parts, threads, work, |part| match part? {
+        Part::Block(mut block) => {
+            let is_entry = if window.is_empty() {
+                feed.entries.is_due(feed.out)
+            } else {
+                feed.entries.can_afford(feed.out, block.offset)
+            };
+            if is_entry {
+                feed.begin(Piece::new(block.offset..u64::MAX, block.frame.0), &window)?;
             }
-            Part::End { sum, len, offset } => {
-                if sum.is_some_and(|sum| sum != content.finish_32())
-                    || len.is_some_and(|len| len != feed.out - frame_start)
-                {
-                    return Err(damage("a frame's checksum or length does not match"));
-                }
-                (content, frame_start) = (XxHash32::with_seed(0), feed.out);
-                window.clear();
-                feed.checked(offset);
-                Ok(())
+            block.decode(&window, |len| buffers.take(len))?;
+            block.extend(&mut window);
+            if block.frame.has(Frame::CONTENT_SUM) {
+                content.write(&block.bytes);
             }
-        },
-    )?;
+            feed.push(block.bytes)?;
+            if block.frame.has(Frame::BLOCK_SUMS) && !block.frame.has(Frame::CONTENT_SUM) {
+                feed.checked(block.offset);
+            }
+            feed.reached(block.offset)
+        }
+        Part::End { sum, len, offset } => {
+            if sum.is_some_and(|sum| sum != content.finish_32()) || len.is_some_and(|len| len != feed.out - frame_start)
+            {
+                return Err(damage("a frame's checksum or length does not match"));
+            }
+            (content, frame_start) = (XxHash32::with_seed(0), feed.out);
+            window.clear();
+            feed.checked(offset);
+            Ok(())
+        }
+    })?;
     Ok(walk.offset)
 }

@@ -8,27 +8,32 @@ mod bzip2;
 mod cache;
 mod codec;
 mod feed;
-pub mod gzip;
+mod gzip;
 mod gzip_entry;
+mod handover;
 mod input;
 mod layout;
 mod lz4;
 mod plain;
 mod spill;
+mod spool;
 mod stream;
 mod xz;
 mod zstd;
 
 pub use cache::BlockCache;
 pub use codec::Codec;
+pub use gzip::LENGTH_FIELD;
 pub use input::{Input, ReadAt, WatchedFile, fit};
 pub use layout::Layout;
-pub use spill::{require_room, spool};
+pub use spill::require_room;
+pub use spool::spool;
 pub use stream::Stream;
 
 use crate::monitor::Monitor;
 use crate::observation::Observation;
 use crate::parallel;
+use handover::Handover;
 use std::io;
 use std::sync::Arc;
 
@@ -60,7 +65,7 @@ pub fn scan<T: Send>(
         input.verify()?;
         return Ok((result?, Layout::plain(input.len()), Vec::new()));
     };
-    let handover = stream::Handover::new(pass.keeps && spill::is_cheap_for(input.len()));
+    let handover = if pass.keeps { Handover::keeping(input.len()) } else { Handover::default() };
     let (decoded, result) = parallel::pipe(
         16,
         |send| feed::Feed::new(input, codec, pass, send, &handover).run(),
@@ -69,7 +74,7 @@ pub fn scan<T: Send>(
     input.verify()?;
     let result = result?;
     let (layout, found) = decoded?;
-    Ok((result, Layout { spill: handover.into_spill(), ..layout }, found))
+    Ok((result, Layout { spill: Arc::new(handover.into_kept()), ..layout }, found))
 }
 
 /// The decompressed stream of a scanned archive, readable at any offset from any thread.

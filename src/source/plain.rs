@@ -18,7 +18,8 @@ const STRIPE: u64 = 4 << 20;
 /// How far into its stripe a scout looks for a header.
 const SEARCH: u64 = 96 * 1024;
 /// The bytes read at a time: from a header, with a short pax header and its records before it, up to many small members.
-const APPETITE: (usize, usize) = (3 * SIZE, 128 * 1024);
+const LEAST_READ: usize = 3 * SIZE;
+const MOST_READ: usize = 128 * 1024;
 /// Copying this many bytes costs about as much as one more system call.
 const WORTH_COPYING: u64 = 4096;
 
@@ -34,17 +35,17 @@ struct Window<'a> {
 
 impl<'a> Window<'a> {
     fn new(input: &'a Input) -> Self {
-        Window { input, buffer: vec![0; APPETITE.1], held: (0, 0), appetite: APPETITE.0, last: 0 }
+        Window { input, buffer: vec![0; MOST_READ], held: (0, 0), appetite: LEAST_READ, last: 0 }
     }
 
     /// Some bytes from `offset` on; none at the end.
     fn at(&mut self, offset: u64) -> io::Result<&[u8]> {
         if std::mem::replace(&mut self.last, offset).abs_diff(offset) > WORTH_COPYING {
-            self.appetite = APPETITE.0;
+            self.appetite = LEAST_READ;
         }
         if !(self.held.0..self.held.0 + self.held.1 as u64).contains(&offset) {
             self.held = (offset, self.input.read_at(&mut self.buffer[..self.appetite], offset)?);
-            self.appetite = (self.appetite * 2).min(APPETITE.1);
+            self.appetite = (self.appetite * 2).min(MOST_READ);
         }
         Ok(&self.buffer[(offset - self.held.0) as usize..self.held.1])
     }

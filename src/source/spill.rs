@@ -1,25 +1,18 @@
 //! Unlinked private files, for input that cannot be entered in the middle.
 
-use super::codec::Codec;
-use super::input::read_some;
 use crate::host;
-use crate::monitor::Monitor;
 use crate::path::shown;
-use crate::tar_block;
 use parking_lot::{Mutex, RwLock};
+use rustix::io::Errno;
 use std::collections::BTreeMap;
 use std::fs::{File, Permissions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
 /// Free space is checked again after this many bytes.
 const CHECK_EVERY: u64 = 4 << 20;
-
-/// The longest archive, and the most of its output, that a scan keeps unasked. More would be written out to disk before
-/// it is read back, which is slower than decoding it again.
-pub const KEPT: (u64, u64) = (512 << 20, 2 << 30);
 
 /// `TMPDIR`, or else `/var/tmp`, because `/tmp` is often memory.
 fn directory() -> PathBuf {
@@ -39,16 +32,7 @@ fn explain(error: io::Error) -> io::Error {
 /// Fails unless `len` bytes could be spilled.
 pub fn require_room(len: u64) -> io::Result<()> {
     let has_room = || host::open_dir(&directory()).and_then(host::free_space).map(|free| free >= len);
-    if len == 0 || has_room().map_err(explain)? {
-        Ok(())
-    } else {
-        Err(explain(io::Error::from_raw_os_error(libc::ENOSPC)))
-    }
-}
-
-/// Whether a scan may keep the output of an archive of `len` bytes, leaving ample room for what is written after it.
-pub fn is_cheap_for(len: u64) -> bool {
-    len <= KEPT.0 && require_room(4 * KEPT.1).is_ok()
+    if len == 0 || has_room().map_err(explain)? { Ok(()) } else { Err(explain(Errno::NOSPC.into())) }
 }
 
 /// Decoded bytes on disk, each at its own offset. The file is made on the first write.
@@ -96,8 +80,14 @@ impl Spill {
         if *credit < len {
             *credit = host::free_space(file)?.min(CHECK_EVERY.max(len));
         }
-        *credit = credit.checked_sub(len).ok_or_else(|| io::Error::from_raw_os_error(libc::ENOSPC))?;
+        *credit = credit.checked_sub(len).ok_or(Errno::NOSPC)?;
         Ok(file)
+    }
+
+    /// The file itself, `len` bytes long.
+    pub fn into_file(self, len: u64) -> io::Result<File> {
+        self.room_for(0)?.set_len(len)?;
+        self.file.into_inner().ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
     pub fn holds(&self, offset: u64, len: usize) -> bool {
@@ -109,34 +99,5 @@ impl Spill {
         let count = self.file.get().map_or(Ok(0), |file| host::read_at(file, buffer, offset))?;
         buffer[count..].fill(0);
         Ok(())
-    }
-}
-
-/// Copies a pipe to an unlinked file, still compressed. Stops early on what cannot be an archive, unless `salvage`
-/// may find one further in, and fails past `most` bytes.
-pub fn spool(pipe: &mut dyn Read, most: u64, salvage: bool, monitor: &Monitor) -> io::Result<File> {
-    let spill = Spill::default();
-    let mut buffer = vec![0; super::BLOCK];
-    let mut len = 0;
-    monitor.expect("receiving", 0);
-    loop {
-        let (count, result) = read_some(pipe, &mut buffer);
-        result?;
-        let bytes = &buffer[..count];
-        spill.write(bytes, len)?;
-        let hopeless = len == 0
-            && !salvage
-            && Codec::by_magic(bytes).is_none()
-            && !tar_block::is_header(bytes)
-            && !host::is_zero(&bytes[..count.min(tar_block::SIZE)]);
-        len += count as u64;
-        monitor.advance(count as u64)?;
-        if len > most {
-            return Err(io::Error::other("the input is longer than the size quota; raise it with --max-size"));
-        }
-        if count < buffer.len() || hopeless {
-            spill.room_for(0)?.set_len(len)?;
-            return spill.file.into_inner().ok_or_else(|| io::ErrorKind::NotFound.into());
-        }
     }
 }

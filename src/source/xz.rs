@@ -65,19 +65,27 @@ impl Read for Block {
     }
 }
 
+/// What the index and the footer of the stream being walked must say.
+#[derive(Default)]
+struct Index {
+    /// The type of the blocks' checksums.
+    check: u8,
+    count: u64,
+    records: Vec<u8>,
+}
+
 /// Walks the streams of a file, block by block.
 struct Walk<'a> {
     input: &'a Input,
     offset: u64,
-    /// Within a stream: its check type, its count of blocks so far, and their records as its index must give them.
-    stream: Option<(u8, u64, Vec<u8>)>,
+    stream: Option<Index>,
     ended: bool,
 }
 
 impl Walk<'_> {
     fn next(&mut self) -> io::Result<Option<Job>> {
         while !self.ended {
-            let Some((check, count, records)) = &mut self.stream else {
+            let Some(Index { check, count, records }) = &mut self.stream else {
                 self.enter_stream()?;
                 continue;
             };
@@ -120,14 +128,14 @@ impl Walk<'_> {
                 return Err(damage("bad stream header"));
             }
             self.offset = rest.position() + HEADER;
-            self.stream = Some((header[7], 0, Vec::new()));
+            self.stream = Some(Index { check: header[7], ..Index::default() });
         }
         Ok(())
     }
 
     /// The index and the footer can be written in only one way, so they are checked by writing them.
     fn leave_stream(&mut self) -> io::Result<()> {
-        let (check, count, records) = self.stream.take().unwrap_or_default();
+        let Index { check, count, records } = self.stream.take().unwrap_or_default();
         let mut index = vec![0];
         push_number(&mut index, count);
         index.extend(records);

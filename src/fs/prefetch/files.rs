@@ -9,7 +9,8 @@ use crate::tree::{Id, Tree};
 use std::collections::VecDeque;
 
 /// The first window and the largest, in bytes.
-const WINDOW: (u64, u64) = (256 << 10, 32 << 20);
+const FIRST_WINDOW: u64 = 256 << 10;
+const PLAIN_WINDOW: u64 = 32 << 20;
 /// The largest in a compressed archive, where a marker's block should still be cached when the reader comes to it.
 const COMPRESSED_WINDOW: u64 = 6 << 20;
 /// What a member costs of a window, beyond its length.
@@ -35,12 +36,12 @@ pub struct Planner {
     recent: VecDeque<Id>,
     streams: VecDeque<Stream>,
     window: u64,
-    largest: u64,
+    compressed: bool,
 }
 
 impl Planner {
     pub fn new(compressed: bool) -> Self {
-        Planner { largest: if compressed { COMPRESSED_WINDOW } else { WINDOW.1 }, ..Planner::default() }
+        Planner { compressed, ..Planner::default() }
     }
 
     /// Marks `id`. Returns whether it was not marked before.
@@ -76,7 +77,8 @@ impl Planner {
 
     /// The next window: the files of `dir`, which may be read in any order, and then on through the archive.
     fn plan(&mut self, tree: &Tree, dir: Option<Id>, mut stream: Stream) -> Vec<Id> {
-        self.window = (self.window * 2).clamp(WINDOW.0, self.largest);
+        let largest = if self.compressed { COMPRESSED_WINDOW } else { PLAIN_WINDOW };
+        self.window = (self.window * 2).clamp(FIRST_WINDOW, largest);
         let (from, backward) = (stream.frontier, stream.backward);
         let has_data = |id: Id| tree.node(id).size() > 0;
         let onward = (1..).map_while(|step| {
@@ -97,7 +99,7 @@ impl Planner {
             }
             room = room.saturating_sub(node.size() + OVERHEAD);
             // Going past a long file before the reader has been through it would take a decoder away from under it.
-            if is_onward && self.largest == COMPRESSED_WINDOW && node.size() > HEAD {
+            if is_onward && self.compressed && node.size() > HEAD {
                 window.extend(marker.take());
                 break;
             }

@@ -1,44 +1,55 @@
-//! Deciding which directories to list ahead of a tool that is going through the tree without reading its files.
+//! Deciding which directories to list ahead of a tool that is going through the tree.
 //!
 //! A listing gives the kernel every entry's attributes, so it spares `git status` a lookup for each file, and it moves
 //! the making of inodes off the core that `find` runs on.
 
 use crate::tree::{Id, Tree};
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// Members are planned for in runs of this many.
 const RUN: u32 = 256;
 /// Misses in a row, each close to an earlier one, that make a walk. Following one path has fewer.
 const WALK: u32 = 24;
-/// How many members ahead each of those misses earns, and the most.
-const REACH: (u32, u32) = (32, 16 * 1024);
+/// How many members ahead each of those misses earns.
+const EARNED: u32 = 32;
+/// The most that count, which keeps the reach within 16,384 members.
+const LONGEST_STREAK: u32 = 512;
 /// Misses remembered: one for each thread of a parallel walker.
 const MEMORY: usize = 32;
 
 #[derive(Default)]
 pub struct Planner {
-    planned: HashSet<u32>,
+    /// What is left of each run that has been started on.
+    runs: HashMap<u32, Range<Id>>,
     recent: VecDeque<Id>,
     streak: u32,
 }
 
 impl Planner {
-    /// Notes that a reader listed `dir`, or looked a name up in it. Returns the directories to list, in order.
+    /// Notes that a reader listed `dir`, or found a name in it. Returns the directories to list, in order.
     pub fn missed(&mut self, tree: &Tree, dir: Id) -> Vec<Id> {
-        let reach = self.streak * REACH.0;
+        let reach = self.streak * EARNED;
         let is_near = self.recent.iter().any(|other| other.abs_diff(dir) <= RUN + 2 * reach);
-        self.streak = if is_near { (self.streak + 1).min(REACH.1 / REACH.0) } else { self.streak / 2 };
+        self.streak = if is_near { (self.streak + 1).min(LONGEST_STREAK) } else { self.streak / 2 };
         self.recent.push_front(dir);
         self.recent.truncate(MEMORY);
         if self.streak < WALK {
             return Vec::new();
         }
-        (dir / RUN..=(dir + reach) / RUN)
-            .filter(|&run| self.planned.insert(run))
-            .flat_map(|run| run * RUN..((run + 1) * RUN).min(tree.len() as Id))
-            .filter(|&id| tree.node(id).is_dir() && !tree.node(id).is_gone())
-            .collect()
+        // Entries count as well as distance, since an archive may store its directories first.
+        let (mut dirs, mut room) = (Vec::new(), reach as usize);
+        for run in dir / RUN..=(dir + reach) / RUN {
+            let rest = self.runs.entry(run).or_insert(run * RUN..((run + 1) * RUN).min(tree.len() as Id));
+            while room > 0
+                && let Some(id) = rest.find(|&id| tree.node(id).is_dir() && !tree.node(id).is_gone())
+            {
+                room = room.saturating_sub(1 + tree.listed(id, 0).len());
+                dirs.push(id);
+            }
+        }
+        dirs
     }
 }
 
@@ -46,6 +57,7 @@ impl Planner {
 mod tests {
     use super::*;
     use crate::fs::prefetch::sample;
+    use hashbrown::HashSet;
 
     /// How many of the lookups of `members` miss, and how many directories are listed.
     fn run(tree: &Tree, members: impl Iterator<Item = Id>) -> (usize, usize) {

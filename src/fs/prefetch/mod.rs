@@ -48,7 +48,7 @@ impl Prefetch {
         }
     }
 
-    /// A reader listed `dir`, or looked a name up in it.
+    /// A reader listed `dir`, or found a name in it.
     pub fn missed_dir(&self, tree: &Tree, dir: Id, pid: u32) {
         if self.helper.serves(pid) {
             let window = self.planners().listings.missed(tree, dir);

@@ -162,8 +162,11 @@ impl Scanner<'_> {
                 break;
             }
             if code == Code::MembersAfterEnd {
-                // The compression checksum over what we serve comes at the end.
-                self.stream.skip(self.options.quotas.size)?;
+                // The compression checksum over what we serve comes at the end, so nothing is served unless that is reached.
+                let quotas = self.options.quotas;
+                if self.stream.skip(quotas.size.saturating_add(1))? > quotas.size {
+                    self.seen.push(quotas.size_passed());
+                }
                 break;
             }
             let is_orphaned = self.pending.offset.is_some() && code != Code::BadHeader;

@@ -1,15 +1,17 @@
 //! Carrying out a plan: files in parallel and in archive order, then links, then directory modes and times.
 
+mod directories;
+
+use super::Action;
 use super::attributes::{self, Handle};
 use super::plan::Plan;
-use super::{Action, Existing};
 use crate::error::{About, Error, Remark, Result};
 use crate::host::{self, Beneath, NewFile};
 use crate::member::{Kind, Meta};
 use crate::parallel;
 use crate::snapshot::{Content, Opener};
 use crate::source::fit;
-use crate::tree::{Id, TOP};
+use crate::tree::Id;
 use hashbrown::{HashMap, HashSet};
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, Mode, OFlags};
@@ -21,7 +23,8 @@ use std::os::unix::fs::FileExt;
 
 const BUFFER: usize = 512 * 1024;
 /// Files handed to a thread at a time, and how many bytes end such a batch early.
-const BATCH: (usize, u64) = (128, 2 << 20);
+const BATCH_FILES: usize = 128;
+const BATCH_BYTES: u64 = 2 << 20;
 
 /// Whether anyone can see the tree while it is being written.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,34 +92,13 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Lets us write in those of our own directories that are there already and read-only. Returns their modes.
-    fn open_up_directories(&mut self) -> Result<HashMap<Id, u32>> {
-        let (plan, mut modes) = (self.plan, HashMap::new());
-        let written_in: HashSet<Id> = plan
-            .written()
-            .map(|id| plan.snapshot.tree.node(id).parent)
-            .filter(|&dir| plan.action(dir) == Some(Action::Merge))
-            .collect();
-        for id in written_in.into_iter().filter(|&id| id != TOP || !plan.snapshot.tree.node(TOP).is_implied()) {
-            let path = plan.snapshot.tree.path(id);
-            let dir = self.beneath.dir(&path).about(&path)?;
-            let mode = rustix::fs::fstat(dir).about(&path)?.st_mode & 0o7777;
-            if mode & 0o700 != 0o700
-                && rustix::fs::chmod(host::proc_path(dir), Mode::from_raw_mode(mode | 0o700)).is_ok()
-            {
-                modes.insert(id, mode);
-            }
-        }
-        Ok(modes)
-    }
-
     /// Makes the directories as the archive comes to them, and hands the files to other threads.
     fn copy_files(&mut self, is_copied: impl Fn(Id) -> bool + Sync) -> Result<()> {
         let (plan, top, visibility, tree) = (self.plan, self.top, self.visibility, &self.plan.snapshot.tree);
         let mut maker = Beneath::new(top);
         let files = plan.written().filter_map(|id| {
             if tree.node(id).is_dir() {
-                make_dir(plan, &mut maker, id).err().map(Err)
+                directories::make_dir(plan, &mut maker, id).err().map(Err)
             } else {
                 is_copied(id).then_some(Ok(id))
             }
@@ -124,10 +106,12 @@ impl<'a> Writer<'a> {
         let size = |file: &Result<Id>| file.as_ref().map_or(u64::MAX, |&id| tree.node(id).size());
         // Where the archive can only be decoded in order, no batch starts beyond a long file that is being copied: its
         // thread would leap ahead of the decoder, and have all that follows spilled.
-        let (lane, is_one_way) = (Mutex::new(()), plan.snapshot.spilled_len() > 0);
-        let batches = parallel::batches(files, BATCH, size).map(|batch| {
-            let is_long = is_one_way && batch.iter().any(|file| size(file) > BATCH.1);
-            (batch, is_long.then_some(lane.lock()))
+        let (lane, is_one_way) = (Mutex::new(()), plan.snapshot.is_one_way());
+        let batches = parallel::batches(files, BATCH_FILES, BATCH_BYTES, size).map(|batch| {
+            let is_long = is_one_way && batch.iter().any(|file| size(file) > BATCH_BYTES);
+            // Every batch waits for the lane, and only a long one keeps it.
+            let turn = lane.lock();
+            (batch, is_long.then_some(turn))
         });
         let copy = |writer: &mut Writer<'a>, (batch, _lane): (Vec<Result<Id>>, _)| {
             batch.into_iter().try_for_each(|id| writer.copy_file(id?))?;
@@ -245,49 +229,10 @@ impl<'a> Writer<'a> {
         note_failures(&mut self.remarks, &path, attributes::apply(handle, meta, &xattrs, self.plan.options.preserve));
         Ok(())
     }
-
-    /// Deepest first, so that closing a directory does not shut us out of those in it.
-    fn finish_directories(&mut self, opened_up: &HashMap<Id, u32>) -> Result<()> {
-        let (plan, tree) = (self.plan, &self.plan.snapshot.tree);
-        let on_the_way: HashSet<Id> = plan.snapshot.on_the_way().chain([TOP]).collect();
-        let mut outcome = Ok(());
-        for id in (0..tree.len() as Id).rev().filter(|&id| plan.action(id).is_some() && tree.node(id).is_dir()) {
-            let is_restored = match plan.action(id) {
-                Some(Action::Merge) => plan.options.existing != Existing::Skip && !on_the_way.contains(&id),
-                _ => plan.writes(id) && (id != TOP || !plan.snapshot.is_partial()),
-            };
-            let path = tree.path(id);
-            let finished = match opened_up.get(&id) {
-                _ if is_restored && !tree.node(id).is_implied() => self
-                    .beneath
-                    .open_dir(&path)
-                    .about(&path)
-                    .and_then(|dir| self.give_attributes(id, Handle::Open(dir.as_fd()), &tree.node(id).meta())),
-                Some(&mode) => self
-                    .beneath
-                    .dir(&path)
-                    .and_then(|dir| Ok(rustix::fs::chmod(host::proc_path(dir), Mode::from_raw_mode(mode))?))
-                    .about(&path),
-                None => Ok(()),
-            };
-            outcome = outcome.and(finished);
-        }
-        outcome
-    }
 }
 
 fn note_failures(remarks: &mut Vec<Remark>, path: &[u8], failures: Vec<(&'static str, String)>) {
     remarks.extend(failures.into_iter().map(|(code, message)| Remark::exception(path, code, message)));
-}
-
-fn make_dir(plan: &Plan<'_>, beneath: &mut Beneath<'_>, id: Id) -> Result<()> {
-    let (node, path) = (plan.snapshot.tree.node(id), plan.snapshot.tree.path(id));
-    let (dir, name) = beneath.parent(&path).about(&path)?;
-    if plan.action(id) == Some(Action::Overwrite) {
-        rustix::fs::unlinkat(dir, name, AtFlags::empty()).about(&path)?;
-    }
-    // Private until it gets its own mode. An implied one has none, so the umask decides, as with any new directory.
-    rustix::fs::mkdirat(dir, name, Mode::from_raw_mode(if node.is_implied() { 0o755 } else { 0o700 })).about(&path)
 }
 
 /// Returns whether `id` may replace what has its name. An empty directory there goes now, since no rename removes it.

@@ -1,0 +1,49 @@
+//! Stopping long work on a signal, so that it clears up first.
+
+use super::progress::monitor;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// How long cancelled work gets to clear up, in case it is blocked on a pipe or a dead disk.
+const GRACE: Duration = Duration::from_secs(10);
+
+static CAUGHT: OnceLock<i32> = OnceLock::new();
+
+/// Makes a file size limit an error from `write`, like a full disk: for the cache or the log, that is no failure.
+pub fn survive_size_limit() {
+    for signal in not_ignored(&[SIGXFSZ]) {
+        let _ = signal_hook::flag::register(signal, Arc::default());
+    }
+}
+
+/// Those of `signals` that the caller has not had us ignore, as `nohup` does.
+pub fn not_ignored(signals: &[i32]) -> Vec<i32> {
+    signals.iter().copied().filter(|&signal| !crate::host::sys::is_ignored(signal)).collect()
+}
+
+/// From now on a signal cancels the work, so that it clears up before the process dies. A second one does not wait.
+pub fn cancel_on_signal() -> io::Result<()> {
+    let mut signals = Signals::new(not_ignored(&[SIGHUP, SIGINT, SIGTERM]))?;
+    std::thread::Builder::new().spawn(move || {
+        for signal in signals.forever() {
+            if CAUGHT.set(signal).is_err() {
+                die_of_caught_signal();
+            }
+            monitor().cancel();
+            std::thread::spawn(|| {
+                std::thread::sleep(GRACE);
+                die_of_caught_signal();
+            });
+        }
+    })?;
+    Ok(())
+}
+
+pub fn die_of_caught_signal() {
+    if let Some(&signal) = CAUGHT.get() {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+}
