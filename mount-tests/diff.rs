@@ -101,6 +101,19 @@ type     type (file => dir)'
 }
 
 #[test]
+fn paths_narrow_a_diff_and_may_be_on_one_side_only() {
+    sh(r#"
+        mkdir -p a/src; echo 1 | tee a/{src/edited,src/gone,other}; ln -s $PWD/a/other a/link; tarview pack a a.tar
+        rm a/src/gone; echo 2 | tee a/{src/edited,src/new,other}; chmod 600 a/other
+        changes() { exits 1 tarview diff a.tar a "$@"; xargs < $OUT; }
+        same "$(changes src/new src/gone)" 'removed src/gone added src/new'; same "$(changes '*/e*')" 'content src/edited'
+        same "$(changes src/new)" 'added src/new'; same "$(changes other)" 'content,mode other (644 => 600)'
+        same "$(changes --ignore-modes other)" 'content other'; exits 0 tarview diff a.tar a link
+        for missing in nowhere ''; do exits 2 tarview diff a.tar a other "$missing"; said 'no such member'; done
+    "#);
+}
+
+#[test]
 fn a_directory_does_not_differ_from_its_pack_nor_by_implied_directories() {
     sh(r#"
         mkdir -p ws/d; chmod 700 ws/d; echo x > ws/d/f; ln -s $PWD/ws/d/f ws/l; tarview pack ws p.tar.zst; tarview diff --times ws p.tar.zst

@@ -83,6 +83,11 @@ fn with_runs_the_command_on_its_mounts_and_always_unmounts() {
 }
 
 #[test]
+fn with_warns_of_a_command_that_names_no_mount() {
+    sample().sh("exits 0 tarview with s.tar -- sh -c 'echo {}'; said 'no argument names a mount'");
+}
+
+#[test]
 fn prune_clears_a_dead_mount_and_leaves_a_live_one() {
     sample().sh(r#"
         tarview mount s.tar.gz dead; tarview mount s.tar.gz live; tarview mount s.tar.gz stopped; tarview mount s.tar.gz by-name

@@ -100,6 +100,18 @@ fn a_link_is_judged_against_what_the_destination_holds() {
 }
 
 #[test]
+fn replace_says_what_it_deletes() {
+    sh(r#"
+        mkdir -p ws/src elsewhere; touch ws/src/a ws/was-file elsewhere/f; tar cf s.tar -C ws .
+        rm ws/was-file; mkdir -p ws/.git/refs ws/was-file; touch ws/src/b ws/was-file/f; ln -s ../elsewhere ws/link
+        exits 0 tarview restore --replace --dry-run s.tar ws; said 'deleting 5 others'
+        same "$(grep ^delete $OUT | cut -c11- | xargs)" '.git .git/refs link src/b was-file/f'
+        same $(tarview restore --replace --dry-run --json s.tar ws | jq -r '.deletions[2].path') link
+        same $(tarview restore --replace --json s.tar ws | jq .deleted) 5; tarview diff s.tar ws; test -e elsewhere/f
+    "#);
+}
+
+#[test]
 fn replace_leaves_the_destination_as_it_was_when_it_cannot_finish() {
     let scratch = Scratch::new();
     scratch.write("long.tar", Tar::default().file("f", "").file("n".repeat(300), "").end());

@@ -123,6 +123,15 @@ pub fn root_hint(root: Option<&[u8]>) -> String {
     root.map(|root| format!("; --root {} would resolve absolute links", Shown(root))).unwrap_or_default()
 }
 
+/// What is held against a link that leads outside.
+pub fn outside_link(graph: &impl Graph, link: Id) -> String {
+    let target = graph.target(link);
+    // A text that neither starts at the top nor climbs would look harmless.
+    let is_indirect =
+        target.first().is_some_and(|&first| first != b'/') && !path::components(&target).any(|name| name == b"..");
+    format!("the link to {}{} leads outside", Shown(&target), if is_indirect { ", through another link," } else { "" })
+}
+
 /// What is held against a link that has to be rebased.
 pub fn unportable_link(target: &[u8]) -> String {
     format!("the link to {} is absolute, or climbs out when folded as text", Shown(target))
@@ -134,8 +143,6 @@ pub fn judge_link(resolver: &mut Resolver, graph: &impl Graph, link: Id) -> Opti
     match resolver.verdict(graph, link) {
         Verdict::Inside => None,
         Verdict::Rebased(_) => Some(Observation::new(Code::UnportableLink, unportable_link(&target))),
-        Verdict::Outside(_) => {
-            Some(Observation::new(Code::OutsideLink, format!("the link to {} leads outside", Shown(&target))))
-        }
+        Verdict::Outside(_) => Some(Observation::new(Code::OutsideLink, outside_link(graph, link))),
     }
 }

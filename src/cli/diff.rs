@@ -7,6 +7,8 @@ use crate::path::Shown;
 use crate::{Aspect, Change, DiffOptions, Kind, OpenOptions, Side, Snapshot, parallel};
 use clap::ColorChoice;
 use clap::builder::styling::{AnsiColor, Style};
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -18,6 +20,7 @@ use std::path::PathBuf;
 #[command(after_help = "\
 Examples:
   tarview diff monday.tar.zst tuesday.tar.zst
+  tarview diff --patch snapshot.tar.gz . src/main.rs
   tarview diff --patch --exclude target/ snapshot.tar.gz . > changes.patch
 
 Exit codes: 0 the same; 1 different; 2 could not compare.")]
@@ -26,6 +29,9 @@ pub struct Diff {
     a: PathBuf,
     /// The newer side
     b: PathBuf,
+    /// Compare only these paths or globs, with what is below them
+    #[arg(value_name = "PATH")]
+    paths: Vec<OsString>,
     /// Print a unified diff that `git apply` takes
     #[arg(short, long, group = "form")]
     patch: bool,
@@ -41,6 +47,9 @@ pub struct Diff {
     /// Count owners and groups as differences
     #[arg(long)]
     owners: bool,
+    /// Do not count modes as differences
+    #[arg(long)]
+    ignore_modes: bool,
     /// When to colour the output; auto honours NO_COLOR
     #[arg(long, value_name = "WHEN", default_value = "auto")]
     color: ColorChoice,
@@ -54,8 +63,8 @@ impl Diff {
     pub fn run(self) -> anyhow::Result<Outcome> {
         open::require_one_stdin([&self.a, &self.b])?;
         let options = |number: usize, source: &PathBuf| {
-            let mut options = self.exclude.apply(self.open.for_source(number, 2)?.options(&[])?);
-            options.read_all = true;
+            let mut options = self.exclude.apply(self.open.for_source(number, 2)?.options(&self.paths)?);
+            (options.read_all, options.allow_unmatched) = (self.paths.is_empty(), true);
             // Beside an image or a stack of layers, a plain directory stands for itself.
             let is_plain_dir =
                 source.is_dir() && !source.join("oci-layout").exists() && !source.join("manifest.json").exists();
@@ -65,9 +74,15 @@ impl Diff {
         let (a, b) =
             progress::show(|| parallel::both(|| Snapshot::open(&self.a, &for_a), || Snapshot::open(&self.b, &for_b)));
         let (a, b) = (a?, b?);
+        let not_in_b: HashSet<_> = b.unmatched().iter().collect();
+        if let Some(path) = a.unmatched().iter().find(|path| not_in_b.contains(path)) {
+            return Err(crate::Error::NoMatch(path.clone()).into());
+        }
         report::findings(&self.a, &a);
         report::findings(&self.b, &b);
-        let changes = progress::show(|| crate::diff(&a, &b, DiffOptions { times: self.times, owners: self.owners }))?;
+        let changes = progress::show(|| {
+            crate::diff(&a, &b, DiffOptions { times: self.times, owners: self.owners, ignore_modes: self.ignore_modes })
+        })?;
         let terminal = io::stdout().is_terminal();
         let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         let palette =

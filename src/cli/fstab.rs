@@ -32,7 +32,14 @@ pub fn rewrite(arguments: &[OsString]) -> Option<anyhow::Result<Option<Vec<OsStr
         .filter_map(|option| translate(option).transpose())
         .collect::<anyhow::Result<Vec<_>>>();
     Some(translated.map(|options| {
-        Some([vec![program.clone(), "mount".into()], options, vec!["--".into(), archive.clone(), dir.clone()]].concat())
+        Some(
+            [
+                vec![program.clone(), "mount".into(), "--silent".into()],
+                options,
+                vec!["--".into(), archive.clone(), dir.clone()],
+            ]
+            .concat(),
+        )
     }))
 }
 

@@ -19,8 +19,10 @@ fn command() -> clap::Command {
 /// Print a completion script for a shell
 #[derive(clap::Args)]
 #[command(after_help = "\
-Example:
+Examples:
   tarview completions bash > ~/.local/share/bash-completion/completions/tarview
+  tarview completions zsh > ~/.zfunc/_tarview    # a directory in $fpath
+  tarview completions fish > ~/.config/fish/completions/tarview.fish
 
 Exit codes: 0 printed; 2 could not.")]
 pub struct Completions {

@@ -34,7 +34,7 @@ use std::process::ExitCode;
     max_term_width = 110,
     after_help = "\
 Examples:
-  tarview mount snapshot.tar.gz m && grep -r TODO m && tarview unmount m
+  tarview with snapshot.tar.gz -- grep -r TODO {}
   tarview diff monday.tar.zst tuesday.tar.zst
 
 Only mount and with need FUSE. Exit codes: 0 done; 1 done, and the answer is no or has exceptions; 2 could not do the job."

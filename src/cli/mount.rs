@@ -42,6 +42,9 @@ pub struct Mount {
     /// Be the server that another run of this program is waiting for
     #[arg(long, hide = true)]
     serve: Option<launch::Tie>,
+    /// Do not print the mount point, as suits a helper of mount(8)
+    #[arg(long, hide = true)]
+    silent: bool,
     #[command(flatten)]
     options: MountOptions,
 }
@@ -119,6 +122,9 @@ impl Mount {
         server::require_fuse()?;
         let point = Point::choose(&self.archive, self.dir.as_deref())?;
         let announce = || {
+            if self.silent {
+                return Ok(());
+            }
             // A script needs the very bytes.
             let line = if io::stdout().is_terminal() {
                 shown(&point).to_string().into_bytes()
@@ -157,7 +163,7 @@ impl Mount {
         }
         let exact_links = options.links == Links::Exact;
         if !exact_links {
-            self.warn_of_outside_links(&snapshot, point);
+            self.warn_of_outside_links(&snapshot);
         }
         let owner = (options.owner == Owner::Me)
             .then(|| (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw()));
@@ -186,14 +192,13 @@ impl Mount {
         Ok(Outcome::Done)
     }
 
-    fn warn_of_outside_links(&self, snapshot: &Snapshot, point: &Path) {
+    fn warn_of_outside_links(&self, snapshot: &Snapshot) {
         let count = snapshot.plainly_outside();
         if count > 0 {
             report::say(format_args!(
-                "{}: warning: {} outside the archive. Copies carry an inert [outside]/… text; `tarview ls -l {}` or --links exact gives the stored one{}",
+                "{}: warning: {} outside the archive. Copies carry an inert [outside]/… text; `tarview ls -l` or --links exact gives the stored one{}",
                 shown(&self.archive),
                 if count == 1 { "1 link leads".into() } else { format!("{count} links lead") },
-                shown(point),
                 root_hint(snapshot.suggested_root().as_deref()),
             ));
         }

@@ -7,7 +7,7 @@ use super::{Outcome, print, progress, report, signals};
 use crate::host::Identity;
 use crate::path::{self, shown};
 use crate::{Compression, Output, PackOptions, PackReport};
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use std::ffi::OsString;
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -27,7 +27,7 @@ Exit codes: 0 packed; 1 packed, but a named file changed or was left out; 2 coul
 pub struct Pack {
     /// A directory, a mount, an archive, or - for standard input
     source: PathBuf,
-    /// The archive to write (.tar, .tar.gz or .tar.zst), or - for standard output
+    /// The archive to write or replace (.tar, .tar.gz or .tar.zst), or - for standard output
     output: PathBuf,
     /// Take only these paths or globs, with what is below them
     #[arg(value_name = "PATH")]
@@ -91,6 +91,11 @@ impl Pack {
     }
 
     pub fn run(self) -> anyhow::Result<Outcome> {
+        ensure!(
+            !self.output.is_dir() || self.output == Path::new("-"),
+            "{}: this is a directory; the source comes first, and then the archive to write",
+            shown(&self.output)
+        );
         let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
         open_options.read_all = self.paths.is_empty();
         let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty() && self.mtime.is_none());

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 #[command(after_help = "\
 Examples:
   tarview restore --overwrite snapshot.tar.gz . src/main.rs
-  tarview restore --replace snapshot.tar.gz workspace
+  tarview restore --replace --outside-links keep --dry-run snapshot.tar.gz workspace
 
 Exit codes: 0 restored; 1 restored, but for what is named; 2 could not restore.")]
 pub struct Restore {
@@ -38,7 +38,7 @@ pub struct Restore {
     /// Keep what has a member's name
     #[arg(long, group = "existing")]
     skip_existing: bool,
-    /// Make DEST equal to the snapshot, swapping it in one step
+    /// Make DEST equal to the snapshot, deleting all else in it, in one step
     #[arg(long, group = "existing", conflicts_with = "paths")]
     replace: bool,
     /// Also restore owners (with setuid bits), all xattrs, special files; with --outside-links keep, absolute links as stored
@@ -92,11 +92,18 @@ impl Restore {
         for (action, _, path) in &done.plan {
             writeln!(out, "{:<9} {}", action.name(), Shown(path))?;
         }
+        for path in &done.deletions {
+            writeln!(out, "{:<9} {}", "delete", Shown(path))?;
+        }
         let (members, size, dest) = (report::count(done.members, "member"), report::size(done.size), shown(&self.dest));
-        let kept = if done.kept > 0 { format!("; {} already there", done.kept) } else { String::new() };
+        let others = match (done.kept, done.deleted) {
+            (0, 0) => String::new(),
+            (kept, 0) => format!("; {kept} already there"),
+            (_, deleted) => format!(", deleting {}", report::count(deleted, "other")),
+        };
         let (verb, place) =
             (if self.dry_run { "would restore" } else { "restored" }, if self.replace { "in place of" } else { "to" });
-        Ok(writeln!(out, "{verb} {members} ({size}) {place} {dest}{kept}")?)
+        Ok(writeln!(out, "{verb} {members} ({size}) {place} {dest}{others}")?)
     }
 
     fn object(&self, done: &RestoreReport) -> Object {
@@ -108,7 +115,13 @@ impl Restore {
             .with("members", done.members)
             .with("size", done.size)
             .with("kept", done.kept)
+            .with("deleted", done.deleted)
             .remarks(&done.remarks);
-        if self.dry_run { object.with("plan", plan.collect::<Vec<_>>()) } else { object }
+        let deletions = done.deletions.iter().map(|path| Object::default().name("path", &path[..]));
+        if self.dry_run {
+            object.with("plan", plan.collect::<Vec<_>>()).with("deletions", deletions.collect::<Vec<_>>())
+        } else {
+            object
+        }
     }
 }

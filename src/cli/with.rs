@@ -26,6 +26,7 @@ use std::process::Command;
 Examples:
   tarview with snapshot.tar.gz -- grep -r TODO {}/src
   tarview with monday.tar.zst tuesday.tar.zst -- diff -ru {1} {2}
+  tarview with snapshot.tar.gz -- sh -c 'cd \"$1\" && git log' sh {}
 
 Exit codes: as COMMAND, or 128 plus the signal that ended it; 126 or 127 if it could not be run; 2 if a mount failed.")]
 pub struct With {
@@ -91,6 +92,9 @@ impl With {
             if !server.wait_until_ready()? {
                 return Ok(Outcome::Trouble);
             }
+        }
+        if command == self.command {
+            report::say("warning: no argument names a mount: {} counts only at an argument's start, or after an =");
         }
         run_passing_signals(&command)
     }

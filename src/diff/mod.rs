@@ -12,7 +12,7 @@ use crate::snapshot::Snapshot;
 use crate::tree::Id;
 use std::cmp::Ordering;
 
-/// What counts as a difference, beyond type, content, link target and mode.
+/// What counts as a difference. By default, type, content, link target and mode do.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct DiffOptions {
@@ -20,6 +20,8 @@ pub struct DiffOptions {
     pub times: bool,
     /// Owners and groups.
     pub owners: bool,
+    /// Leave permission bits out of the comparison.
+    pub ignore_modes: bool,
 }
 
 /// One way in which a path differs.
@@ -151,7 +153,7 @@ fn compare(
             Aspect::Link,
             targets.0 != targets.1 && !a.spellings(old).any(|one| b.spellings(new).any(|other| one == other)),
         ),
-        (Aspect::Mode, is_stored && one.kind != Kind::Symlink && one.mode != other.mode),
+        (Aspect::Mode, is_stored && !options.ignore_modes && one.kind != Kind::Symlink && one.mode != other.mode),
         (Aspect::Owner, is_stored && options.owners && (one.uid, one.gid) != (other.uid, other.gid)),
         (Aspect::Time, is_stored && options.times && (one.mtime.secs != other.mtime.secs || fractions_differ)),
     ];

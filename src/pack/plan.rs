@@ -96,7 +96,7 @@ impl<'a> Plan<'a> {
         let (graph, mut resolver) = (Part { tree, kept: &self.kept }, Resolver::new(self.snapshot.roots(false)));
         let mut skipped = Vec::new();
         for link in tree.ids().filter(|&id| self.kept[id as usize] && tree.node(id).kind() == Kind::Symlink) {
-            let (verdict, target) = (resolver.verdict(&graph, link), Shown(tree.target(link)));
+            let (verdict, outside) = (resolver.verdict(&graph, link), || findings::outside_link(tree, link));
             let path = || tree.path(link);
             let cause = match verdict {
                 Verdict::Inside => continue,
@@ -109,11 +109,7 @@ impl<'a> Plan<'a> {
                 Verdict::Rebased(_) if !options.strict => continue,
                 Verdict::Rebased(_) => findings::unportable_link(tree.target(link)),
                 Verdict::Outside(_) if options.outside_links == OutsideLinks::Skip => {
-                    self.remarks.push(Remark::note(
-                        &path(),
-                        "outside-link",
-                        format!("left out: the link to {target} leads outside"),
-                    ));
+                    self.remarks.push(Remark::note(&path(), "outside-link", format!("left out: {}", outside())));
                     skipped.push(link);
                     continue;
                 }
@@ -121,13 +117,13 @@ impl<'a> Plan<'a> {
                     self.remarks.push(Remark::note(
                         &path(),
                         "outside-link",
-                        format!("the link to {target} leads outside and is kept as it is; strict restorers refuse it"),
+                        format!("{} and is kept as it is; strict restorers refuse it", outside()),
                     ));
                     continue;
                 }
                 Verdict::Outside(_) => {
                     let root = findings::root_hint(links::suggest_root(tree).as_deref());
-                    format!("the link to {target} leads outside; --outside-links skip leaves it out{root}")
+                    format!("{}; --outside-links skip leaves it out{root}", outside())
                 }
             };
             return Err(Error::Unmet(format!("{}: {cause}. Nothing was written", Shown(&path()))));

@@ -3,6 +3,7 @@
 use super::Action;
 use super::plan::Plan;
 use crate::error::{Error, Remark, Result};
+use crate::findings;
 use crate::host::{self, Beneath};
 use crate::links::{Graph, OutsideLinks, Resolver, Verdict};
 use crate::member::Kind;
@@ -44,8 +45,7 @@ pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> R
     // Leaving a link out uncovers whatever has its name, which others may lead through; so go round until none is left out.
     loop {
         for link in outside {
-            let (path, cause) =
-                (tree.path(link), format!("the link to {} leads outside the destination", Shown(tree.target(link))));
+            let (path, cause) = (tree.path(link), format!("{} the destination", findings::outside_link(tree, link)));
             let remark = match options.outside_links {
                 Some(OutsideLinks::Fail) => {
                     return Err(Error::Unmet(format!("{}: {cause}. Nothing was changed", Shown(&path))));

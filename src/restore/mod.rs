@@ -6,7 +6,7 @@ mod plan;
 mod replace;
 mod write;
 
-use crate::error::{About, Remark, Result};
+use crate::error::{About, Error, Remark, Result};
 use crate::host;
 use crate::links::OutsideLinks;
 use crate::member::{Kind, Preserve};
@@ -81,6 +81,10 @@ pub struct RestoreReport {
     pub size: u64,
     /// Members passed over because their name was taken.
     pub kept: u64,
+    /// Entries that the destination held and the snapshot does not, which [`Existing::Replace`] deletes.
+    pub deleted: u64,
+    /// In a dry run, the path of each of those.
+    pub deletions: Vec<Vec<u8>>,
     /// What was left out, or came back incomplete.
     pub remarks: Vec<Remark>,
     /// In a dry run, each member in the order of a walk.
@@ -108,11 +112,24 @@ pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOpt
     let real = host::real_path(dest).about(name)?;
     let existing = match host::open_dir(&real) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
+        Err(error) if error.kind() == ErrorKind::NotADirectory => {
+            return Err(Error::Unmet(format!(
+                "{}: the destination is not a directory; paths to restore come after it",
+                path::Shown(name)
+            )));
+        }
         opened => Some(opened.about(name)?),
     };
     let replaces = options.existing == Existing::Replace;
     let mut plan = Plan::new(snapshot, dest, existing.as_ref().filter(|_| !replaces).map(AsFd::as_fd), options)?;
     let target = replaces.then(|| replace::Target::new(&real, &plan)).transpose()?;
+    let (mut deleted, mut deletions) = (0, Vec::new());
+    if let Some(target) = &target {
+        target.deletions(&plan, |path| {
+            deleted += 1;
+            deletions.extend(options.dry_run.then(|| path.to_vec()));
+        });
+    }
     let mut remarks = match (target, existing) {
         _ if options.dry_run => Vec::new(),
         (Some(target), _) => target.swap_in(&mut plan)?,
@@ -124,5 +141,5 @@ pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOpt
     };
     remarks.append(&mut plan.remarks);
     remarks.sort_by(|one, other| one.path.cmp(&other.path));
-    Ok(RestoreReport { remarks, ..plan.report() })
+    Ok(RestoreReport { remarks, deleted, deletions, ..plan.report() })
 }

@@ -96,7 +96,7 @@ impl<'a> Plan<'a> {
             }
         }
         if let Some(first) = conflicts.first() {
-            return Err(conflict(&path::join(path::bytes(dest), first), conflicts.len() - 1, options.existing));
+            return Err(conflict(&path::join(path::bytes(dest), first), conflicts.len() - 1, &plan));
         }
         links::judge(&mut plan, dest, top)?;
         Ok(plan)
@@ -149,13 +149,15 @@ impl<'a> Plan<'a> {
 }
 
 /// The refusal for the name `first` that is taken, and for so many `others`.
-fn conflict(first: &[u8], others: usize, existing: Existing) -> Error {
+fn conflict(first: &[u8], others: usize, plan: &Plan<'_>) -> Error {
     let others = if others > 0 { format!(" (and so do {others} more)") } else { String::new() };
-    let (problem, way_on) = match existing {
-        Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it, or use --replace"),
-        _ => ("exists already", "use --overwrite, --skip-existing or --replace"),
+    let (problem, way_on) = match plan.options.existing {
+        Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
+        _ => ("exists already", "use --overwrite or --skip-existing"),
     };
-    Error::Unmet(format!("{} {problem}{others}; {way_on}. Nothing was changed", Shown(first)))
+    let is_whole = !plan.snapshot.is_partial() && !plan.snapshot.has_exclusions();
+    let replace = if is_whole { ", or --replace to delete all that the snapshot lacks too" } else { "" };
+    Error::Unmet(format!("{} {problem}{others}; {way_on}{replace}. Nothing was changed", Shown(first)))
 }
 
 /// What to do with a member of `kind`, given what the destination has at `path`. `None` is a conflict.

@@ -3,10 +3,10 @@
 use super::plan::Plan;
 use super::write::{self, Visibility};
 use crate::error::{About, Error, Remark, Result};
-use crate::host::{self, mountinfo};
+use crate::host::{self, Beneath, mountinfo};
 use crate::path::{self, Shown, shown};
 use crate::tree::TOP;
-use rustix::fs::{FlockOperation, Mode, RenameFlags};
+use rustix::fs::{FileType, FlockOperation, Mode, RenameFlags};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 use std::io;
@@ -52,6 +52,24 @@ impl Target {
             return Err(refusal(dest, format_args!("it holds the source, {}", shown(source))));
         }
         require_whole(dest, &plan.remarks).map(|()| Target(dest.into()))
+    }
+
+    /// Gives `each` the path of all that the destination holds and the snapshot does not, in the order of a walk.
+    pub fn deletions(&self, plan: &Plan<'_>, mut each: impl FnMut(&[u8])) {
+        let Ok(top) = host::open_dir(&self.0) else { return };
+        let (mut beneath, mut pending) = (Beneath::new(top.as_fd()), vec![(Vec::new(), Some(TOP), true)]);
+        while let Some((at, member, may_be_dir)) = pending.pop() {
+            if member.is_none() {
+                each(&at);
+            }
+            // What is in a directory that cannot be read goes unnamed.
+            let Some(Ok(mut names)) = may_be_dir.then(|| beneath.open_dir(&at).and_then(host::list)) else { continue };
+            names.sort_unstable_by(|one, other| other.0.cmp(&one.0));
+            pending.extend(names.into_iter().map(|(name, file_type)| {
+                let child = member.and_then(|dir| plan.snapshot.tree.child(dir, &name)).filter(|&id| plan.writes(id));
+                (path::join(&at, &name), child, matches!(file_type, FileType::Directory | FileType::Unknown))
+            }));
+        }
     }
 
     pub fn swap_in(&self, plan: &mut Plan<'_>) -> Result<Vec<Remark>> {

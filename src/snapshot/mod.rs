@@ -60,6 +60,7 @@ pub struct Snapshot {
     selection: Selection,
     /// The members that were asked for, none below another.
     chosen: Vec<Id>,
+    unmatched: Vec<Vec<u8>>,
     resolver: Mutex<Resolver>,
     /// The files or the directory that it is read from, where they have paths.
     pub(crate) locations: Vec<PathBuf>,
@@ -153,6 +154,7 @@ impl Snapshot {
             is_image: false,
             selection: Selection::default(),
             chosen: vec![TOP],
+            unmatched: Vec::new(),
             resolver: Mutex::default(),
             locations: Vec::new(),
             monitor: options.monitor.clone(),
@@ -171,17 +173,17 @@ impl Snapshot {
                 others: count - 1,
             });
         }
-        self.chosen =
-            self.selection.choose(&self.tree, &self.roots).map_err(|error| match (error, self.missed.first()) {
-                (Error::NoMatch(path), Some(missed)) => Error::Unmet(format!(
-                    "{}: no such member; {}: {}",
-                    path::Shown(&path),
-                    path::Shown(&missed.path),
-                    missed.message
-                )),
-                (error, _) => error,
-            })?;
-        Ok(self)
+        (self.chosen, self.unmatched) = self.selection.choose(&self.tree, &self.roots)?;
+        match (self.unmatched.first().filter(|_| !options.allow_unmatched), self.missed.first()) {
+            (None, _) => Ok(self),
+            (Some(path), None) => Err(Error::NoMatch(path.clone())),
+            (Some(path), Some(missed)) => Err(Error::Unmet(format!(
+                "{}: no such member; {}: {}",
+                path::Shown(path),
+                path::Shown(&missed.path),
+                missed.message
+            ))),
+        }
     }
 
     /// The absolute paths that the top had. `infer` allows `/` for a root filesystem.
@@ -202,8 +204,9 @@ impl Snapshot {
     /// The texts that mean what `link` does: the stored one, and its rebased forms.
     pub(crate) fn spellings(&self, link: Id) -> impl Iterator<Item = Vec<u8>> {
         let rebased = if let links::Verdict::Rebased(text) = self.verdict(link) { Some(text) } else { None };
-        // What was excluded from a directory cannot prove a link, but the link is the same for all that.
-        let unproven = self.has_exclusions().then(|| self.resolver.lock().climbed(&self.tree, link)).flatten();
+        // What was left out of a directory cannot prove a link, but the link is the same for all that.
+        let is_cut = self.has_exclusions() || self.is_partial();
+        let unproven = is_cut.then(|| self.resolver.lock().climbed(&self.tree, link)).flatten();
         [Some(self.tree.target(link).to_vec()), rebased, unproven].into_iter().flatten()
     }
 

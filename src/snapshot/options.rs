@@ -24,6 +24,8 @@ pub struct OpenOptions {
     pub image: Option<ImageChoice>,
     /// Member paths or globs. If there are any, walks and jobs take only those, with what is below them.
     pub paths: Vec<Vec<u8>>,
+    /// One of `paths` that names nothing is no error, as suits one side of a diff.
+    pub allow_unmatched: bool,
     /// Patterns, in gitignore syntax, for what walks and jobs leave out.
     pub exclude: Vec<String>,
     /// Files of such patterns, which count before `exclude`.
@@ -50,6 +52,7 @@ impl Default for OpenOptions {
             layers: Vec::new(),
             image: None,
             paths: Vec::new(),
+            allow_unmatched: false,
             exclude: Vec::new(),
             exclude_from: Vec::new(),
             cache: crate::index::directory(),

@@ -62,8 +62,8 @@ impl Selection {
             builder.add_line(None, &as_git_reads(pattern)).map_err(bad)?;
         }
         let has_excludes = !options.exclude.is_empty() || !options.exclude_from.is_empty();
-        if let Some(empty) = options.paths.iter().find(|path| path.is_empty()) {
-            return Err(Error::NoMatch(empty.clone()));
+        if options.paths.iter().any(Vec::is_empty) {
+            return Err(Error::NoMatch(Vec::new()));
         }
         Ok(Selection {
             paths: options.paths.clone(),
@@ -108,12 +108,14 @@ impl Selection {
         }
     }
 
-    /// The members that the paths name, in the order of a walk, with none below another or excluded.
-    pub fn choose(&self, tree: &Tree, roots: &[Vec<u8>]) -> Result<Vec<Id>> {
+    /// The members that the paths name, in the order of a walk, with none below another or excluded; and
+    /// the paths that name none.
+    pub fn choose(&self, tree: &Tree, roots: &[Vec<u8>]) -> Result<(Vec<Id>, Vec<Vec<u8>>)> {
         if self.paths.is_empty() {
-            return Ok(vec![TOP]);
+            return Ok((vec![TOP], Vec::new()));
         }
-        let (mut chosen, mut globs, mut unmatched) = (HashSet::new(), GlobSetBuilder::new(), Vec::new());
+        let (mut chosen, mut globs, mut patterns) = (HashSet::new(), GlobSetBuilder::new(), Vec::new());
+        let mut unmatched = Vec::new();
         let is_excluded = |id: Id| self.excludes.is_some() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         for wanted in &self.paths {
             // A name that is there is meant as it stands, even with a `*` or a `[` in it.
@@ -124,30 +126,27 @@ impl Selection {
                 chosen.insert(id);
                 continue;
             }
-            globs.add(
-                readings(wanted, roots)
-                    .next()
-                    .as_deref()
-                    .and_then(glob)
-                    .ok_or_else(|| Error::NoMatch(wanted.clone()))?,
-            );
-            unmatched.push(Some(wanted));
+            match readings(wanted, roots).next().as_deref().and_then(glob) {
+                Some(glob) => {
+                    globs.add(glob);
+                    patterns.push(Some(wanted));
+                }
+                None => unmatched.push(wanted.clone()),
+            }
         }
-        if !unmatched.is_empty() {
+        if !patterns.is_empty() {
             let globs = globs.build().map_err(|error| Error::Unmet(Shown(error.to_string().as_bytes()).to_string()))?;
             let mut walk = Walk::new(tree, TOP);
             while let Some(id) = walk.next() {
                 for number in globs.matches(path::host(walk.path())) {
-                    unmatched[number] = None;
+                    patterns[number] = None;
                     chosen.insert(id);
                 }
             }
         }
-        if let Some(wanted) = unmatched.into_iter().flatten().next() {
-            return Err(Error::NoMatch(wanted.clone()));
-        }
+        unmatched.extend(patterns.into_iter().flatten().cloned());
         if chosen.contains(&TOP) {
-            return Ok(vec![TOP]);
+            return Ok((vec![TOP], unmatched));
         }
         let stands =
             |&id: &Id| !tree.ancestry(id).any(|above| (above != id && chosen.contains(&above)) || is_excluded(above));
@@ -155,11 +154,16 @@ impl Selection {
         ids.sort_by_cached_key(|&id| {
             tree.ancestry(id).map(|id| tree.name(id)).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>()
         });
-        Ok(ids)
+        Ok((ids, unmatched))
     }
 }
 
 impl Snapshot {
+    /// The paths that were asked for and name nothing, which takes [`OpenOptions::allow_unmatched`].
+    pub fn unmatched(&self) -> &[Vec<u8>] {
+        &self.unmatched
+    }
+
     pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
         self.selection.excludes(path, is_dir)
     }
