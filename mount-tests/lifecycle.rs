@@ -84,7 +84,7 @@ fn with_runs_the_command_on_its_mounts_and_always_unmounts() {
 
 #[test]
 fn with_warns_of_a_command_that_names_no_mount() {
-    sample().sh("exits 0 tarview with s.tar -- sh -c 'echo {}'; said 'no argument names a mount'");
+    sample().sh("exits 0 tarview with s.tar.gz -- sh -c 'echo {}'; said 'no argument names a mount'");
 }
 
 #[test]

@@ -166,6 +166,7 @@ def linux_source() -> list[Job]:
 
 def other_inputs() -> list[Job]:
     second = '{mount} && M="$M.2" A="$B" && {mount}'
+    cat = command("cat", ["rootfs.tar.xz"], 'cat "$A" etc/passwd', by_tars('-xOf "$A" ./etc/passwd', "rootfs.tar.xz"))
     return [
         mount("million.tar", 5),
         mount_again("million.tar"),
@@ -193,7 +194,7 @@ def other_inputs() -> list[Job]:
         restore("node.tar.gz"),
         mount("rootfs.tar.xz"),
         use("cp -a", "rootfs.tar.xz", 'cp -a . "$O/copy"', tree="rootfs"),
-        command("cat", ["rootfs.tar.xz"], 'cat "$A" etc/passwd', by_tars('-xOf "$A" ./etc/passwd', "rootfs.tar.xz")),
+        replace(cat, floor=mount("rootfs.tar.xz").floor),
         command(
             "mount --image", ["image"], 'mount --image "$A" "$M"', {"umoci": 'umoci unpack --image "$A:v1" "$O/b"'}, 3
         ),

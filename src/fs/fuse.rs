@@ -29,6 +29,8 @@ const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 const GENERATION: Generation = Generation(0);
 /// Reads that may wait on the server at once. The default, 12, would stall the prefetch.
 const BACKGROUND: u16 = 1024;
+/// A little under what `fuser` allocates for each thread, to hold writes that never come.
+const REQUEST_BUFFER: i32 = 15 << 20;
 /// Failed reads that are logged, so that a reader in a loop cannot fill the disk.
 const LOGGED: u32 = 1000;
 
@@ -42,6 +44,7 @@ pub struct Server(Session<Glue>);
 impl Server {
     /// `device` is `/dev/fuse`, already mounted. `helper` reads ahead through that mount.
     pub fn new(fs: Fs, device: OwnedFd, helper: Helper) -> io::Result<Server> {
+        crate::host::sys::map_allocations_from(REQUEST_BUFFER);
         let mut config = Config::default();
         // More than there are cores, so that one slow decode does not hold up a listing.
         config.n_threads = Some(crate::parallel::threads() + 2);

@@ -57,6 +57,17 @@ pub fn release_memory() {
     }
 }
 
+/// Has each allocation of `len` bytes or more mapped anew, so that its pages cost nothing until they are used. glibc would
+/// take it from the heap once one that large has been freed, and might then clear all of it.
+pub fn map_allocations_from(len: libc::c_int) {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the calls have no preconditions. The second keeps the proportion that glibc itself does.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, len);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * len);
+    }
+}
+
 /// Whether this process was started with `signal` ignored.
 pub fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action given the call only fills in the old one.
