@@ -55,7 +55,7 @@ impl<T, E: Into<io::Error>> About<T> for Result<T, E> {
 /// Something that a job left out, changed, or found changing, and went on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remark {
-    /// The member.
+    /// The member, or `.` for the top.
     pub path: Vec<u8>,
     /// A stable word for what happened, such as `vanished`.
     pub code: &'static str,
@@ -67,6 +67,7 @@ pub struct Remark {
 
 impl Remark {
     pub(crate) fn note(path: &[u8], code: &'static str, message: impl Into<String>) -> Self {
+        let path = if path.is_empty() { b"." } else { path };
         Remark { path: path.to_vec(), code, message: message.into(), is_exception: false }
     }
 

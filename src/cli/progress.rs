@@ -9,6 +9,7 @@ use std::time::Duration;
 /// Work that ends sooner than this shows no bar.
 const DELAY: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(100);
+
 /// The monitor of whatever this process does.
 pub fn monitor() -> Monitor {
     static MONITOR: LazyLock<Monitor> = LazyLock::new(Monitor::default);

@@ -1,6 +1,7 @@
 //! Stopping long work on a signal, so that it clears up first.
 
 use super::progress::monitor;
+use crate::host::sys::is_ignored;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use std::io;
@@ -14,14 +15,14 @@ static CAUGHT: OnceLock<i32> = OnceLock::new();
 
 /// Makes a file size limit an error from `write`, like a full disk: for the cache or the log, that is no failure.
 pub fn survive_size_limit() {
-    for signal in not_ignored(&[SIGXFSZ]) {
-        let _ = signal_hook::flag::register(signal, Arc::default());
+    if !is_ignored(SIGXFSZ) {
+        let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
     }
 }
 
 /// Those of `signals` that the caller has not had us ignore, as `nohup` does.
 pub fn not_ignored(signals: &[i32]) -> Vec<i32> {
-    signals.iter().copied().filter(|&signal| !crate::host::sys::is_ignored(signal)).collect()
+    signals.iter().copied().filter(|&signal| !is_ignored(signal)).collect()
 }
 
 /// From now on a signal cancels the work, so that it clears up before the process dies. A second one does not wait.

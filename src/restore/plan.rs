@@ -155,8 +155,8 @@ fn conflict(first: &[u8], others: usize, plan: &Plan<'_>) -> Error {
         Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
         _ => ("exists already", "use --overwrite or --skip-existing"),
     };
-    let is_whole = !plan.snapshot.is_partial() && !plan.snapshot.has_exclusions();
-    let replace = if is_whole { ", or --replace to delete all that the snapshot lacks too" } else { "" };
+    let replace =
+        if plan.snapshot.is_whole() { ", or --replace to delete all that the snapshot lacks too" } else { "" };
     Error::Unmet(format!("{} {problem}{others}; {way_on}{replace}. Nothing was changed", Shown(first)))
 }
 

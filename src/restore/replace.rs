@@ -40,7 +40,7 @@ fn require_whole(dest: &Path, remarks: &[Remark]) -> Result<()> {
 impl Target {
     /// `dest` is a real path.
     pub fn new(dest: &Path, plan: &Plan<'_>) -> Result<Target> {
-        if plan.snapshot.is_partial() || plan.snapshot.has_exclusions() {
+        if !plan.snapshot.is_whole() {
             return Err(refusal(dest, "--replace takes the whole snapshot, so it cannot be given paths or exclusions"));
         }
         if let Some(mount) =

@@ -205,8 +205,7 @@ impl Snapshot {
     pub(crate) fn spellings(&self, link: Id) -> impl Iterator<Item = Vec<u8>> {
         let rebased = if let links::Verdict::Rebased(text) = self.verdict(link) { Some(text) } else { None };
         // What was left out of a directory cannot prove a link, but the link is the same for all that.
-        let is_cut = self.has_exclusions() || self.is_partial();
-        let unproven = is_cut.then(|| self.resolver.lock().climbed(&self.tree, link)).flatten();
+        let unproven = (!self.is_whole()).then(|| self.resolver.lock().climbed(&self.tree, link)).flatten();
         [Some(self.tree.target(link).to_vec()), rebased, unproven].into_iter().flatten()
     }
 

@@ -71,10 +71,6 @@ impl Selection {
         })
     }
 
-    pub fn has_exclusions(&self) -> bool {
-        self.excludes.is_some()
-    }
-
     pub fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
         self.excludes.as_ref().is_some_and(|excludes| excludes.matched(path::host(path), is_dir).is_ignore())
     }
@@ -168,8 +164,9 @@ impl Snapshot {
         self.selection.excludes(path, is_dir)
     }
 
-    pub(crate) fn has_exclusions(&self) -> bool {
-        self.selection.has_exclusions()
+    /// Whether it was opened with no paths and no exclusions.
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.is_partial() && self.selection.excludes.is_none()
     }
 
     /// Whether only some paths were asked for.

@@ -58,7 +58,6 @@ impl Blocks {
             codec,
             layout,
             first_blocks,
-
             entered: Mutex::default(),
             cache,
             id,

@@ -232,7 +232,6 @@ impl<'a> Writer<'a> {
 }
 
 fn note_failures(remarks: &mut Vec<Remark>, path: &[u8], failures: Vec<(&'static str, String)>) {
-    let path = if path.is_empty() { b"." } else { path };
     remarks.extend(failures.into_iter().map(|(code, message)| Remark::exception(path, code, message)));
 }
 
