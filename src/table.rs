@@ -2,6 +2,7 @@
 //!
 //! Reading on first use is what lets a cached archive open in the same time whatever its size.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -67,6 +68,12 @@ impl<T: Row> Table<T> {
             if is_before(self.get(middle)) { rows.start = middle + 1 } else { rows.end = middle }
         }
         rows.start
+    }
+
+    /// Any run of rows, copied only if it lies in several chunks.
+    pub fn rows(&self, start: usize, count: usize) -> Cow<'_, [T]> {
+        let is_contiguous = matches!(self, Table::Owned(_)) || start % Self::ROWS + count <= Self::ROWS;
+        if is_contiguous { self.slice(start, count).into() } else { self.copy(start, count).into() }
     }
 
     /// A copy of any run of rows.

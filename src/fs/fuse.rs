@@ -242,8 +242,8 @@ impl Filesystem for Glue {
 
     fn getxattr(&self, _: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
         let tree = self.fs.tree();
-        self.handle(|| match tree.xattrs(id(ino)).into_iter().find(|(stored, _)| stored == name.as_bytes()) {
-            Some((_, value)) => Glue::reply_xattr(reply, size, &value),
+        self.handle(|| match tree.xattr(id(ino), name.as_bytes()) {
+            Some(value) => Glue::reply_xattr(reply, size, &value),
             None => reply.error(if tree.summary.has_xattrs { Errno::ENODATA } else { Errno::ENOSYS }),
         });
     }

@@ -1,7 +1,7 @@
 //! Reaching files below a directory by handles alone, so that no symlink is ever followed.
 
 use crate::path;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
 use std::io;
 use std::mem::MaybeUninit;
@@ -38,6 +38,26 @@ pub fn list(dir: impl AsFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     Ok(names)
 }
 
+/// Opens the directory at `path`, which is relative and not empty, following no link.
+fn descend(from: BorrowedFd<'_>, path: &[u8]) -> io::Result<OwnedFd> {
+    const FLAGS: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+    let open = |from: BorrowedFd<'_>, name: &[u8]| rustix::fs::openat(from, name, FLAGS, Mode::empty());
+    if !path.contains(&b'/') {
+        return Ok(open(from, path)?);
+    }
+    // One call does it all, unless the path is too long for that or the kernel is too old. If a link is in the way,
+    // the walk below gives the same error for it as for any other non-directory.
+    if let Ok(handle) = rustix::fs::openat2(from, path, FLAGS, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        return Ok(handle);
+    }
+    let (first, rest) = path::first(path);
+    let mut handle = open(from, first)?;
+    for name in path::components(rest) {
+        handle = open(handle.as_fd(), name)?;
+    }
+    Ok(handle)
+}
+
 /// A position below a top directory. It holds one handle, so depth costs no descriptors, and staying in one
 /// directory costs no calls.
 pub struct Beneath<'a> {
@@ -52,18 +72,17 @@ impl<'a> Beneath<'a> {
 
     /// A handle, good for the `*at` calls only, on the directory at a normalized path with no `..` in it.
     pub fn dir(&mut self, path: &[u8]) -> io::Result<BorrowedFd<'_>> {
-        if self.current.as_ref().is_none_or(|(at, _)| at != path) {
-            let below =
-                self.current.take().and_then(|(at, handle)| Some((Some(handle), path::strip_prefix(path, &at)?)));
-            let (mut handle, rest) = below.unwrap_or((None, path));
-            for name in path::components(rest) {
-                let from = handle.as_ref().map_or(self.top, AsFd::as_fd);
-                let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-                handle = Some(rustix::fs::openat(from, name, flags, Mode::empty())?);
-            }
-            self.current = handle.map(|handle| (path.to_vec(), handle));
+        if path.is_empty() {
+            return Ok(self.top);
         }
-        Ok(self.current.as_ref().map_or(self.top, |(_, handle)| handle.as_fd()))
+        let handle = match self.current.take() {
+            Some((at, handle)) if at == path => (at, handle),
+            Some((at, handle)) if path.starts_with(&at) && path[at.len()] == b'/' => {
+                (path.to_vec(), descend(handle.as_fd(), &path[at.len() + 1..])?)
+            }
+            _ => (path.to_vec(), descend(self.top, path)?),
+        };
+        Ok(self.current.insert(handle).1.as_fd())
     }
 
     /// The directory that holds `path`, and the name in it. The top is `.` in itself.

@@ -159,11 +159,12 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     builder.add_entry(TOP, &own.member, None, own.implied).map_err(refused)?;
     let pending = vec![Visit { dir: TOP, at: Vec::new(), depth: 0, names: None }];
     let mut capture = Capture { builder, files: HashMap::new(), missed: Vec::new(), pending };
+    let mut own_position = Beneath::new(top.as_fd());
     while !capture.pending.is_empty() {
-        let visits = std::mem::take(&mut capture.pending);
+        let mut visits = std::mem::take(&mut capture.pending);
         let threads = parallel::threads().min(visits.len());
         let read = |beneath: &mut Beneath<'_>, mut visit: Visit| (visit.read(beneath, &wanted), visit);
-        let add = |(listing, visit): (io::Result<Listing>, Visit)| {
+        let mut add = |(listing, visit): (io::Result<Listing>, Visit)| {
             match listing {
                 Ok(listing) => capture.add(visit, listing).map_err(refused)?,
                 Err(error) if visit.dir == TOP => return Err(error).about(name),
@@ -174,7 +175,12 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
             }
             options.monitor.advance(0).about(name)
         };
-        parallel::ordered(visits.into_iter(), (threads, 64), || Beneath::new(top.as_fd()), read, add)?;
+        if visits.len() == 1 {
+            // A chain of directories is followed from the last handle, and needs no thread.
+            add(read(&mut own_position, visits.remove(0)))?;
+        } else {
+            parallel::ordered(visits.into_iter(), (threads, 64), || Beneath::new(top.as_fd()), read, add)?;
+        }
     }
     // Each share of a directory that vanished has said so.
     capture.missed.dedup();

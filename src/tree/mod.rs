@@ -2,6 +2,7 @@
 
 mod build;
 mod walk;
+mod xattrs;
 
 pub use build::Builder;
 pub use walk::Walk;
@@ -10,6 +11,7 @@ use crate::member::{Extent, Kind, Meta, Time, Xattrs};
 use crate::path;
 use crate::table::{Column, Table};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -235,9 +237,18 @@ impl Tree {
         self.node(id).extra.checked_sub(1).map_or_else(Extra::default, |row| *self.extras.get(row as usize))
     }
 
-    pub fn xattrs(&self, id: Id) -> Xattrs {
+    fn encoded_xattrs(&self, id: Id) -> Cow<'_, [u8]> {
         let extra = self.extra(id);
-        postcard::from_bytes(&self.xattrs.copy(extra.xattrs as usize, extra.xattrs_len as usize)).unwrap_or_default()
+        self.xattrs.rows(extra.xattrs as usize, extra.xattrs_len as usize)
+    }
+
+    pub fn xattrs(&self, id: Id) -> Xattrs {
+        xattrs::decode(&self.encoded_xattrs(id)).map(|(name, value)| (name.to_vec(), value.to_vec())).collect()
+    }
+
+    /// The value of one xattr.
+    pub fn xattr(&self, id: Id, name: &[u8]) -> Option<Vec<u8>> {
+        xattrs::decode(&self.encoded_xattrs(id)).find(|&(stored, _)| stored == name).map(|(_, value)| value.to_vec())
     }
 
     /// The runs of data in an archived file that end after `offset`.

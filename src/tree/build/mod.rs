@@ -3,7 +3,7 @@
 mod finish;
 mod layers;
 
-use super::{Extra, Id, Node, TOP};
+use super::{Extra, Id, Node, TOP, xattrs};
 use crate::limits::{self, Quotas};
 use crate::member::{Extent, Kind, Member, Meta};
 use crate::observation::{Code, Observation, Observations};
@@ -152,11 +152,12 @@ impl Builder {
             self.extents.extend(extents);
         }
         if !member.xattrs.is_empty() {
-            let bytes = postcard::to_stdvec(&member.xattrs).map_err(|_| out_of_memory())?;
+            let mut bytes = Vec::new();
+            xattrs::encode(&member.xattrs, &mut bytes);
             // With SELinux, one member after another has the same label.
             if !self.xattrs.ends_with(&bytes) {
                 self.xattrs.try_reserve(bytes.len()).map_err(|_| out_of_memory())?;
-                self.xattrs.extend(&bytes);
+                self.xattrs.extend_from_slice(&bytes);
             }
             (extra.xattrs, extra.xattrs_len) = ((self.xattrs.len() - bytes.len()) as u64, bytes.len() as u32);
         }
