@@ -1,0 +1,103 @@
+//! The archive or directory that holds an image's files.
+
+use super::documents::Descriptor;
+use crate::error::{About, Error, Result};
+use crate::limits;
+use crate::member::Kind;
+use crate::observation::{Code, Observation};
+use crate::path::{self, Shown};
+use crate::snapshot::part::Part;
+use crate::snapshot::{Content, Snapshot, digest};
+use crate::source::ReadAt;
+use crate::tree::Id;
+use serde::de::DeserializeOwned;
+use std::io;
+use std::sync::Arc;
+
+pub struct Holder {
+    pub snapshot: Arc<Snapshot>,
+    /// The archive itself, unless it is a directory.
+    pub part: Option<Part>,
+    pub name: Vec<u8>,
+}
+
+/// A file in an archive, as the input of another.
+struct Nested(Arc<Snapshot>, Id);
+
+impl ReadAt for Nested {
+    fn len(&self) -> u64 {
+        self.0.tree.node(self.1).size()
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.opener().open(self.1)?.read_at(buffer, offset)
+    }
+
+    fn verify(&self) -> io::Result<()> {
+        self.0.sources().iter().try_for_each(ReadAt::verify)
+    }
+}
+
+/// The refusal of the image `name`.
+pub fn refusal(name: &[u8], cause: &str) -> Error {
+    let first = Box::new(Observation::new(Code::BadImage, Shown(cause.as_bytes()).to_string()));
+    Error::Refused { archive: name.to_vec(), first, others: 0 }
+}
+
+impl Holder {
+    pub fn refuse(&self, cause: &str) -> Error {
+        // What could not be looked at may be the very thing that seems to be lacking.
+        match self.snapshot.missed.first() {
+            Some(missed) => Error::Unmet(format!(
+                "{}: {}: {}",
+                Shown(&path::join(&self.name, &missed.path)),
+                missed.message,
+                Shown(cause.as_bytes())
+            )),
+            None => refusal(&self.name, cause),
+        }
+    }
+
+    /// The file at `path`, or why there is none. Links are followed inside the image only: `docker save` makes one for
+    /// a repeated layer.
+    pub fn find(&self, path: &str) -> Result<Id, String> {
+        if path.starts_with('/') || path::folds_out(path.as_bytes(), 0) {
+            return Err(format!("the image names {path}, which is outside it"));
+        }
+        let id = self.snapshot.follow(path.as_bytes());
+        id.filter(|&id| self.snapshot.tree.node(id).kind() == Kind::File)
+            .ok_or_else(|| format!("the image lacks {path}"))
+    }
+
+    pub fn open(&self, id: Id) -> Result<Part> {
+        let path = self.snapshot.tree.path(id);
+        match &self.part {
+            Some(outer) => Ok(outer.member(&path, Arc::new(Nested(self.snapshot.clone(), id)))),
+            None => {
+                let name = path::join(&self.name, &path);
+                Part::of_file(self.snapshot.opener().open(id).and_then(Content::into_file).about(&name)?, &name)
+            }
+        }
+    }
+
+    /// The JSON file at `path`, which must hash to `expected` if that is given.
+    pub fn json<T: DeserializeOwned>(&self, path: &str, expected: Option<&str>) -> Result<T> {
+        let part = self.open(self.find(path).map_err(|cause| self.refuse(&cause))?)?;
+        if part.input.len() > limits::IMAGE_JSON {
+            return Err(self.refuse(&format!("{path} is longer than {} bytes", limits::IMAGE_JSON)));
+        }
+        if let Some(expected) = expected {
+            let found = digest::of(&*part.input, expected).about(&part.name)?;
+            if found != expected {
+                return Err(self.refuse(&format!("{path} has the wrong digest, {found}")));
+            }
+        }
+        let bytes = part.input.peek(0, limits::IMAGE_JSON as usize).about(&part.name)?;
+        serde_json::from_slice(&bytes)
+            .map_err(|error| self.refuse(&format!("{path} is not what it should be: {error}")))
+    }
+
+    pub fn blob<T: DeserializeOwned>(&self, descriptor: &Descriptor) -> Result<T> {
+        self.json(&descriptor.path(), Some(&descriptor.digest))
+    }
+}

@@ -1,0 +1,141 @@
+//! The steps of opening: read the source, refuse what must be refused, and narrow it to what was asked for.
+
+use super::part::Part;
+use super::roots::Roots;
+use super::select::{self, Selection};
+use super::validate::Purpose;
+use super::{OpenOptions, Snapshot, archive, directory, image, strip};
+use crate::error::{About, Error, Result};
+use crate::links::{self, Resolver};
+use crate::observation::Code;
+use crate::path::{self, Shown};
+use crate::tree::{Builder, TOP, Tree};
+use parking_lot::Mutex;
+use std::path::Path;
+
+pub(super) fn is_directory(source: &Path) -> Result<bool> {
+    Ok(source != Path::new("-") && source.metadata().about(path::bytes(source))?.is_dir())
+}
+
+/// Whether names are stripped only after the scan, because a path may name a member as it is stored.
+fn strips_late(options: &OpenOptions) -> bool {
+    options.strip_components > 0 && !options.paths.is_empty() && options.from.is_none()
+}
+
+impl Snapshot {
+    /// Reads an archive through and validates it, or captures a directory's members. `-` is standard input.
+    pub fn open(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::open_unsaved(source.as_ref(), options)?;
+        snapshot.save_index();
+        snapshot.unsaved = None;
+        Ok(snapshot)
+    }
+
+    /// The same, leaving it to the caller when to [`Snapshot::save_index`].
+    pub(crate) fn open_unsaved(source: &Path, options: &OpenOptions) -> Result<Snapshot> {
+        let snapshot = Snapshot::load(source, options, Purpose::Read)?;
+        snapshot.require_accepted(source, options)?;
+        let mut snapshot = snapshot.narrow(source, options)?;
+        // Stripping may have made names clash.
+        snapshot.require_accepted(source, options)?;
+        if let Some(path) = snapshot.unmatched.first().filter(|_| !options.allow_unmatched) {
+            return Err(snapshot.no_match(path));
+        }
+        if snapshot.seen.has(Code::IncompleteDump) && snapshot.lacks_only_what_is_excluded() {
+            snapshot.save_index();
+            snapshot.unsaved = None;
+            snapshot.seen.forget(Code::IncompleteDump);
+        }
+        Ok(snapshot)
+    }
+
+    /// Opens `source` whatever is wrong with it, as far as it goes.
+    pub(super) fn load(source: &Path, options: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
+        if options.root.as_ref().is_some_and(|root| !root.is_absolute()) {
+            return Err(Error::Unmet(
+                "the root must be an absolute path: the one that the top of the tree had when it was captured".into(),
+            ));
+        }
+        let selection = Selection::new(options)?;
+        let strip_components = if strips_late(options) { 0 } else { options.strip_components };
+        let for_scan = OpenOptions { strip_components, ..options.clone() };
+        let given_root = options.root.as_deref().map(|root| path::bytes(root).to_vec());
+        let snapshot = if let Some(choice) = &options.image {
+            let roots = Roots { given: given_root.or(Some(b"/".to_vec())), ..Roots::default() };
+            Snapshot { roots, ..image::open(source, choice, &for_scan, purpose)? }
+        } else if is_directory(source)? && options.layers.is_empty() {
+            directory::open(source, &selection, options)?
+        } else {
+            let parts = Part::open_all(std::iter::once(source), options)?;
+            let roots = Roots { given: given_root, ..Roots::default() };
+            Snapshot { roots, ..archive::open(parts, !options.layers.is_empty(), &for_scan, purpose, None)? }
+        };
+        let roots = snapshot.roots.clone();
+        Ok(Snapshot { selection, ..snapshot }.with_roots(roots))
+    }
+
+    pub(super) fn require_accepted(&self, source: &Path, options: &OpenOptions) -> Result<()> {
+        let refuses = |code: Code| code.refuses(options.salvage);
+        let Some(first) = self.seen.list.iter().find(|seen| refuses(seen.code)) else { return Ok(()) };
+        let count: u64 = self.seen.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
+        Err(Error::Refused { archive: path::bytes(source).to_vec(), first: Box::new(first.clone()), others: count - 1 })
+    }
+
+    /// Moves the top to where it was asked to be, and finds the members that the paths name.
+    pub(super) fn narrow(mut self, source: &Path, options: &OpenOptions) -> Result<Snapshot> {
+        if strips_late(options) && !self.is_directory() {
+            self.save_index();
+            let stripped = strip::by_paths(&self.tree, options, &self.roots.all(), source)?;
+            self.seen.absorb(stripped.seen, None);
+            let roots = self.roots.clone();
+            self = self.with_tree(stripped.tree, roots);
+            self.matches = stripped.matches;
+        } else {
+            if let Some(from) = options.from.as_deref().filter(|_| !self.is_directory()) {
+                self.save_index();
+                self = self.moved_to(from)?;
+            }
+            self.matches = select::find(&self.tree, &options.paths, &self.roots.all())?;
+        }
+        self.chosen = self.selection.choose(&self.tree, &self.matches)?;
+        self.unmatched =
+            self.matches.iter().filter(|found| found.ids.is_empty()).map(|found| found.path.clone()).collect();
+        Ok(self)
+    }
+
+    /// The same with the member that `from` leads to as its top.
+    pub(super) fn moved_to(self, from: &[u8]) -> Result<Snapshot> {
+        let top = self.resolve(from).map_err(|error| match self.near_match(from) {
+            Some(hint) => Error::Unmet(format!("{}: no such member; {hint}", Shown(from))),
+            None => error,
+        })?;
+        if top == TOP {
+            return Ok(self);
+        }
+        let is_one_file = !self.tree.node(top).is_dir();
+        let top_dir = if is_one_file { self.tree.node(top).parent } else { top };
+        let roots = self.roots.moved_to(&self.tree.path(top_dir));
+        let tree = links::finish_tree(Builder::from_subtree(&self.tree, top).about(from)?);
+        Ok(Snapshot { is_one_file, ..self.with_tree(tree, roots) })
+    }
+
+    /// The same with a tree that was made from its own, and which the cache therefore does not keep.
+    fn with_tree(self, tree: Tree, roots: Roots) -> Snapshot {
+        Snapshot { tree, unsaved: None, ..self }.with_roots(roots)
+    }
+
+    fn with_roots(self, roots: Roots) -> Snapshot {
+        let roots = roots.inferred_for(&self.tree);
+        Snapshot { resolver: Mutex::new(Resolver::new(roots.all())), roots, ..self }
+    }
+
+    /// Whether each file that its incremental dumps lack is one that the user has excluded.
+    fn lacks_only_what_is_excluded(&self) -> bool {
+        let is_excluded = |path: Vec<u8>| {
+            let mut ends = memchr::memchr_iter(b'/', &path).chain([path.len()]);
+            // A listing does not say whether such a file is a directory, and a pattern for any file matches one too.
+            ends.any(|end| self.excludes(&path[..end], true))
+        };
+        self.tree.missing_paths().next().is_some() && self.tree.missing_paths().all(is_excluded)
+    }
+}

@@ -1,0 +1,91 @@
+//! Stripping components where paths are asked for too. A path may name a member as it is stored or as it is stripped.
+
+use super::OpenOptions;
+use super::select::{self, Match};
+use super::validate::Purpose;
+use crate::error::{About, Error, Result};
+use crate::links;
+use crate::observation::Observations;
+use crate::path::{self, Shown};
+use crate::tree::{Id, Stripping, TOP, Tree, Walk};
+use hashbrown::HashSet;
+use std::path::Path;
+
+pub struct Stripped {
+    pub tree: Tree,
+    /// What each path names in that tree.
+    pub matches: Vec<Match>,
+    /// Clashes among those members.
+    pub seen: Observations,
+}
+
+/// `tops` and all that is below them.
+fn with_descendants(tree: &Tree, tops: &[Id]) -> HashSet<Id> {
+    let mut ids = HashSet::new();
+    for &top in tops {
+        if ids.insert(top) {
+            ids.extend(Walk::new(tree, top));
+        }
+    }
+    ids
+}
+
+/// Strips the names of `stored`, the tree of `source`, with the members that the paths name first in line.
+pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], source: &Path) -> Result<Stripped> {
+    let name = path::bytes(source);
+    if stored.summary.has_stray_whiteouts && options.image.is_none() {
+        return Err(Error::Unmet(format!(
+            "{}: the layers delete files under names that meet only once stripped, so a path cannot be read as stored; \
+             give the directory with --from, or no path",
+            Shown(name)
+        )));
+    }
+    let stripping = Stripping::new(stored, options.strip_components).about(name)?;
+    let as_stored = select::find(stored, &options.paths, &[])?;
+    let as_stripped = select::find(&stripping.names, &options.paths, roots)?;
+    let mut picks = Vec::new();
+    for (as_stored, as_stripped) in as_stored.iter().zip(&as_stripped) {
+        picks.push(pick(stored, &stripping, as_stored, as_stripped)?);
+    }
+
+    let mut seen = Purpose::Read.observations();
+    let picked = picks.iter().flatten().copied().collect();
+    let tree = links::finish_tree(stripping.build(&picked, &mut seen).about(name)?);
+    let mut matches = Vec::new();
+    for ((members, as_stored), as_stripped) in picks.iter().zip(as_stored).zip(as_stripped) {
+        let ids: HashSet<Id> = members.iter().filter_map(|&id| tree.lookup(&stripping.path(id)?)).collect();
+        let is_glob = as_stored.is_glob && as_stripped.is_glob;
+        // A glob names each member that it matches, and any other path only the highest.
+        let is_named = |&id: &Id| is_glob || !ids.contains(&tree.node(id).parent);
+        let names_top = as_stripped.ids.contains(&TOP);
+        let ids = if names_top { vec![TOP] } else { ids.iter().copied().filter(is_named).collect() };
+        matches.push(Match { path: as_stored.path, ids, is_glob });
+    }
+    Ok(Stripped { tree, matches, seen })
+}
+
+/// The members that one path picks, given what it names in each reading. It is an error if the two disagree.
+fn pick(stored: &Tree, stripping: &Stripping<'_>, as_stored: &Match, as_stripped: &Match) -> Result<HashSet<Id>> {
+    let mut by_stored_name = with_descendants(stored, &as_stored.ids);
+    by_stored_name.retain(|&id| stripping.path(id).is_some());
+    let names = with_descendants(&stripping.names, &as_stripped.ids);
+    let by_stripped_name: HashSet<Id> = names.into_iter().flat_map(|name| stripping.members(name)).copied().collect();
+    let path = Shown(&as_stored.path);
+    let Some(&first_stored) = as_stored.ids.iter().min() else { return Ok(by_stripped_name) };
+    if by_stored_name.is_empty() && by_stripped_name.is_empty() {
+        return Err(Error::Unmet(format!(
+            "{path}: --strip-components leaves nothing of that name; --from takes it as the top"
+        )));
+    }
+    if by_stripped_name.is_empty() || by_stored_name == by_stripped_name {
+        return Ok(by_stored_name);
+    }
+    let only_stripped = by_stripped_name.difference(&by_stored_name).min();
+    let other = only_stripped.or(by_stripped_name.iter().min()).map_or_else(Vec::new, |&id| stored.path(id));
+    Err(Error::Unmet(format!(
+        "{path}: with --strip-components this could mean {}, as it is stored, or {}, as it is stripped; \
+         use --from to take one directory as the top",
+        Shown(&stored.path(first_stored)),
+        Shown(&other)
+    )))
+}

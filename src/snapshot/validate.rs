@@ -1,0 +1,190 @@
+//! Reading one tar stream through, and joining what its codec, its scanner and its digests say of it.
+
+use super::OpenOptions;
+use super::digest::{self, Digests, HashedStream};
+use super::part::Part;
+use crate::findings::{self, Severity};
+use crate::host::accounts::Accounts;
+use crate::member::Member;
+use crate::observation::{Code, Observation, Observations};
+use crate::path::Shown;
+use crate::source::{self, BlockCache, Codec, Layout, Pass, Source, Stream};
+use crate::tar::{self, ScanOptions, Scanned};
+use crate::{parallel, tar_block};
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Takes a member, and returns whether to go on.
+pub type Take<'a> = &'a mut (dyn FnMut(&mut Member) -> bool + Send);
+
+/// What an archive is opened for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Read,
+    /// The archive itself is read, and all findings are kept.
+    Check {
+        strict: bool,
+    },
+}
+
+impl Purpose {
+    pub fn observations(self) -> Observations {
+        Observations::keeping(if matches!(self, Purpose::Check { .. }) { 100_000 } else { 100 })
+    }
+}
+
+/// What reading one stream has shown, but for its members.
+pub struct Validated {
+    pub layout: Layout,
+    pub seen: Observations,
+    pub accounts: Accounts,
+}
+
+/// Reads `part` through, and hands each member to `take`.
+pub fn part(
+    part: &Part,
+    pass: Pass<'_>,
+    options: &OpenOptions,
+    purpose: Purpose,
+    take: Take<'_>,
+) -> io::Result<Validated> {
+    let mut seen = purpose.observations();
+    let scan_options = ScanOptions {
+        ignore_zeros: options.ignore_zeros,
+        salvage: options.salvage,
+        vouched_for: part.digests.is_some(),
+        is_device: part.is_device,
+        quotas: options.quotas,
+    };
+    let scan = |stream: &mut dyn Stream| {
+        tar::scan(stream, scan_options, &mut seen, |member, seen| {
+            if purpose == (Purpose::Check { strict: true }) {
+                findings::strict_objections(member).for_each(|objection| seen.push(objection.at(member.offset)));
+            }
+            take(member)
+        })
+    };
+    let (scanned, mut layout, faults, hashes) = match &part.digests {
+        Some(digests) => scan_layer(part, digests, pass, scan)?,
+        None => {
+            source::scan(&part.input, pass, scan).map(|(scanned, layout, faults)| (scanned, layout, faults, None))?
+        }
+    };
+    let is_decoded = faults.iter().all(|fault| fault.code.severity() < Severity::Error);
+    let mut seen = explain(seen, faults, &layout, purpose);
+    if options.salvage {
+        mark_zeros_as_damaged(part, &mut layout, &scanned.before_zeros)?;
+    }
+    if let Some((expected, found)) = part.digests.as_ref().zip(hashes) {
+        match judge_digests(expected, &found, is_decoded) {
+            // The codec has said what is wrong, and nothing is served.
+            Some(_) if !is_decoded && !options.salvage && found.stored == expected.stored => {}
+            Some(finding) => {
+                // Whatever else seemed wrong with it follows from this.
+                seen = purpose.observations();
+                seen.push(finding);
+                layout.damaged = std::iter::once(0..layout.len).collect();
+            }
+            None => (layout.damaged, layout.has_checksums) = (Vec::new(), true),
+        }
+    } else if part.digests.is_some() && !seen.has(Code::QuotaPassed) {
+        seen.push(options.quotas.size_passed());
+    }
+    Ok(Validated { layout, seen, accounts: scanned.accounts })
+}
+
+/// Scans a layer of an image, and hashes it in the algorithms of `expected`, unless it goes on past the quota.
+fn scan_layer(
+    part: &Part,
+    expected: &Digests,
+    pass: Pass<'_>,
+    scan: impl FnOnce(&mut dyn Stream) -> io::Result<Scanned> + Send,
+) -> io::Result<(Scanned, Layout, Vec<Observation>, Option<Digests>)> {
+    let is_compressed = Codec::of(&part.input)?.is_some();
+    let hash_file = || {
+        let stored = expected.stored.as_ref().map(|stored| digest::of(&*part.input, stored)).transpose()?;
+        let diff_id = match &stored {
+            _ if is_compressed => None,
+            Some(stored) if digest::are_comparable(stored, &expected.diff_id) => Some(stored.clone()),
+            _ => Some(digest::of(&*part.input, &expected.diff_id)?),
+        };
+        io::Result::Ok((stored, diff_id))
+    };
+    let scan_and_hash = |stream: &mut dyn Stream| {
+        if !is_compressed {
+            return Ok((scan(stream)?, None));
+        }
+        let mut hashed = HashedStream::new(stream, &expected.diff_id);
+        Ok((scan(&mut hashed)?, hashed.finish(pass.size_quota)?))
+    };
+    let (of_file, read) = parallel::both(hash_file, || source::scan(&part.input, pass, scan_and_hash));
+    let ((scanned, of_stream), layout, faults) = read?;
+    let (stored, diff_id) = of_file?;
+    Ok((scanned, layout, faults, diff_id.or(of_stream).map(|diff_id| Digests { stored, diff_id })))
+}
+
+/// What is wrong with a layer that hashes to `found`. `is_decoded` says that its compression was sound.
+fn judge_digests(expected: &Digests, found: &Digests, is_decoded: bool) -> Option<Observation> {
+    let differs = |found: &str, expected: &str| {
+        format!("the layer's digest is {found}, and the image says {}", Shown(expected.as_bytes()))
+    };
+    match (&found.stored, &expected.stored) {
+        (Some(found), Some(expected)) if found != expected => {
+            Some(Observation::new(Code::BadDigest, differs(found, expected)))
+        }
+        _ if found.diff_id == expected.diff_id => None,
+        // The file is the one that the manifest means, so nothing is damaged that salvage could pass over.
+        (Some(_), _) if is_decoded => {
+            let digests = differs(&found.diff_id, &expected.diff_id);
+            let cause = format!("the manifest lists other layers than the configuration's diff_ids do: {digests}");
+            Some(Observation::new(Code::BadImage, cause))
+        }
+        _ => Some(Observation::new(Code::BadDigest, differs(&found.diff_id, &expected.diff_id))),
+    }
+}
+
+/// Marks the zeros at the end of each of `members`, which may stand for bytes that never came.
+fn mark_zeros_as_damaged(part: &Part, layout: &mut Layout, members: &[Range<u64>]) -> io::Result<()> {
+    if members.is_empty() {
+        return Ok(());
+    }
+    let source = Source::new(part.input.clone(), Arc::new(layout.clone()), &BlockCache::new(None));
+    for data in members {
+        let len = data.end - data.start;
+        if source.sound_len(data.start, len) == len {
+            let zeros = source::start_of_zeros(&source, data.clone())?..data.end;
+            layout.damaged.extend(Some(zeros).filter(|zeros| !zeros.is_empty()));
+        }
+    }
+    layout.damaged.sort_by_key(|range| range.start);
+    Ok(())
+}
+
+/// Joins what the codec and the scanner saw, so that one fault gives one finding.
+fn explain(mut seen: Observations, faults: Vec<Observation>, layout: &Layout, purpose: Purpose) -> Observations {
+    let mut all = purpose.observations();
+    for mut fault in faults {
+        if fault.code.severity() == Severity::Error {
+            // To the scanner, a stream that the codec gave up on just ends.
+            fault.member = seen
+                .list
+                .iter()
+                .find(|seen| seen.code == Code::Truncated && fault.code == Code::Truncated)
+                .and_then(|cut| cut.member.clone());
+            seen.forget(Code::Truncated);
+            seen.forget(Code::NoEndMarker);
+            if layout.len < tar_block::SIZE as u64 {
+                seen.forget(Code::NotTar);
+            }
+        }
+        all.push(fault);
+    }
+    for not_tar in seen.list.iter_mut().filter(|seen| seen.code == Code::NotTar) {
+        let subject =
+            layout.codec.map_or("it is".into(), |codec| format!("it is {} data, and what that holds is", codec.name()));
+        (not_tar.cause, not_tar.offset) = (format!("not a tar archive: {subject} {}", not_tar.cause), None);
+    }
+    all.absorb(seen, None);
+    all
+}

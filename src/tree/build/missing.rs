@@ -1,0 +1,151 @@
+//! Telling what a chain of GNU incremental dumps lacks from what was excluded from it.
+//!
+//! A listing marks a file that has not changed and a file that was excluded in the same way, and no dump says which
+//! level it is. So one dump that lists a file which it does not hold is always incomplete. In a chain, such a file is
+//! taken as excluded where a pattern plainly accounts for it. `docs/semantics.md` has the rules.
+
+use super::{Builder, Refusal};
+use crate::observation::{Code, Observation, Observations};
+use crate::path::{self, Shown};
+use crate::tree::{Id, Node, TOP};
+use hashbrown::{HashMap, HashSet};
+use zerocopy::FromZeros;
+
+/// If it takes more patterns than this to account for what the first dump lacks, that dump is not a full one.
+const MOST_PATTERNS: usize = 20;
+
+/// The files that dumps have listed as unchanged, and that none before them held.
+#[derive(Default)]
+pub struct Unheld {
+    /// By directory and name.
+    files: HashMap<(Id, Vec<u8>), Sighting>,
+    /// Names that tar meant to hold and could not, such as those of sockets.
+    undumpable: HashSet<Vec<u8>>,
+    /// Whether the first dump is plainly not a full one.
+    pub starts_late: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Sighting {
+    /// The first dump that listed it.
+    layer: u8,
+    /// Whether a rename should have brought it.
+    is_misplaced: bool,
+}
+
+impl Unheld {
+    pub fn note(&mut self, dir: Id, name: &[u8], layer: u8) {
+        if !self.undumpable.contains(name) {
+            self.files.entry((dir, name.to_vec())).or_insert(Sighting { layer, is_misplaced: false });
+        }
+    }
+
+    pub fn note_misplaced(&mut self, dir: Id, name: &[u8], layer: u8) {
+        self.files.insert((dir, name.to_vec()), Sighting { layer, is_misplaced: true });
+    }
+
+    /// Forgets the files that renames should have brought, and returns them.
+    pub fn take_misplaced(&mut self) -> HashSet<(Id, Vec<u8>)> {
+        self.files.extract_if(|_, sighting| sighting.is_misplaced).map(|(file, _)| file).collect()
+    }
+
+    pub fn note_undumpable(&mut self, name: &[u8]) {
+        self.undumpable.insert(name.to_vec());
+    }
+}
+
+/// An exclusion that would account for a file.
+#[derive(PartialEq, Eq, Hash)]
+enum Pattern<'a> {
+    /// `*.o`, where no file with that extension is held.
+    Extension(&'a [u8]),
+    /// `cache/*`, where that directory holds nothing.
+    Contents(&'a [u8]),
+    Name(&'a [u8]),
+}
+
+fn extension(name: &[u8]) -> Option<&[u8]> {
+    Some(path::host(name).extension()?.as_encoded_bytes())
+}
+
+impl Builder {
+    /// Whether every file is over a second younger than some directory that lacks files. A full dump would also hold
+    /// those that were there when that directory last changed.
+    pub(super) fn holds_only_recent_files(&self, unheld: &Unheld) -> bool {
+        let nanos = |node: &Node| i128::from(node.mtime) * 1_000_000_000 + i128::from(node.nanos);
+        let Some(oldest_dir) = unheld.files.keys().map(|&(dir, _)| nanos(&self.nodes[dir as usize])).min() else {
+            return false;
+        };
+        // GNU's own format has whole seconds, in which a moment can look like one second.
+        let is_recent = |file: &Node| nanos(file) - oldest_dir > 1_000_000_000;
+        self.nodes.iter().filter(|node| !node.is_dir()).all(is_recent)
+    }
+
+    /// Adds a node for each file of `unheld` that is missing, and one finding for them all.
+    pub(super) fn mark_missing(&mut self, unheld: Unheld, seen: &mut Observations) -> Result<(), Refusal> {
+        if unheld.files.is_empty() {
+            return Ok(());
+        }
+        let mut missing = self.missing(&unheld);
+        missing.sort_unstable();
+        let Some(&(layer, dir, name)) = missing.first() else { return Ok(()) };
+        let example = path::join(&self.path(dir), name);
+        let files = match missing.len() - 1 {
+            0 => Shown(&example).to_string(),
+            others => format!("{} and {others} more", Shown(&example)),
+        };
+        let cause = if layer == 0 {
+            format!(
+                "this GNU incremental dump lists {files} but does not hold them, so the tree is incomplete; \
+                 open the full dump, and give each later one with --layer"
+            )
+        } else {
+            format!(
+                "this GNU incremental dump lists {files} as unchanged, but no dump before it holds them, so the tree is \
+                 incomplete; give every dump since the full one with --layer, in order"
+            )
+        };
+        let layer = (self.layer > 0).then_some(layer.into());
+        seen.push(Observation { layer, ..Observation::new(Code::IncompleteDump, cause) });
+        for (_, dir, name) in missing {
+            self.push(dir, name, Node { flags: Node::MISSING | Node::GONE, ..Node::new_zeroed() })?;
+        }
+        Ok(())
+    }
+
+    /// The layer, the directory and the name of each file that no exclusion accounts for.
+    fn missing<'a>(&self, unheld: &'a Unheld) -> Vec<(u8, Id, &'a [u8])> {
+        let held = (1..self.nodes.len() as Id).filter(|&id| !self.nodes[id as usize].is_dir());
+        let held_extensions: HashSet<&[u8]> = held.filter_map(|id| extension(self.name(id))).collect();
+        let pattern = |dir: Id, name: &'a [u8]| match extension(name) {
+            Some(extension) if !held_extensions.contains(extension) => Pattern::Extension(extension),
+            _ if self.nodes[dir as usize].size == 0 => Pattern::Contents(self.name(dir)),
+            _ => Pattern::Name(name),
+        };
+        let files = || unheld.files.iter().map(|((dir, name), &sighting)| (*dir, &name[..], sighting));
+        let of_first_dump = || files().filter(|(.., sighting)| sighting.layer == 0);
+        let patterns: HashSet<Pattern<'_>> = of_first_dump().map(|(dir, name, _)| pattern(dir, name)).collect();
+        let is_held_later = |dir: Id, name: &[u8]| self.child(dir, name).is_some();
+        let starts_with_full_dump = self.layer > 0
+            && !unheld.starts_late
+            && patterns.len() <= MOST_PATTERNS
+            && !of_first_dump().any(|(dir, name, _)| is_held_later(dir, name));
+        let is_missing = |&(dir, name, sighting): &(Id, &'a [u8], Sighting)| {
+            if sighting.layer == 0 {
+                return !starts_with_full_dump && !is_held_later(dir, name);
+            }
+            let pattern = pattern(dir, name);
+            let is_known = patterns.contains(&pattern) || patterns.contains(&Pattern::Name(name));
+            let is_excluded = matches!(pattern, Pattern::Extension(_)) || (is_known && starts_with_full_dump);
+            sighting.is_misplaced || !is_excluded
+        };
+        files().filter(is_missing).map(|(dir, name, sighting)| (sighting.layer, dir, name)).collect()
+    }
+
+    fn path(&self, id: Id) -> Vec<u8> {
+        let ancestry = std::iter::successors(Some(id), |&id| Some(self.nodes[id as usize].parent));
+        let mut names: Vec<_> = ancestry.take_while(|&id| id != TOP).map(|id| self.name(id)).collect();
+        names.reverse();
+        names.join(&b'/')
+    }
+}
