@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use std::os::unix::fs::FileExt;
 use tarview::{Code, Error, Snapshot};
 
-const WRITERS: [&str; 20] = [
+pub const WRITERS: [&str; 20] = [
     "cat",
     "gzip -1",
     "gzip",
@@ -40,10 +40,11 @@ fn random_ranges_read_right_in_every_layout_from_a_scan_and_from_the_cache() {
     let (scratch, bytes) = (Scratch::new(), mixed());
     scratch.write("plain", Tar::default().file("before", "x").file("f", &bytes).end());
     for writer in WRITERS {
-        scratch.sh(&format!("rm -rf $XDG_CACHE_HOME; {writer} < plain > s"));
+        scratch.sh(&format!("rm -rf $XDG_CACHE_HOME; {writer} < plain > s; sleep 0.02"));
         for pass in ["fresh", "cached"] {
             // With no room to cache and no readahead, each read enters the stream anew.
-            scratch.sh("tarview mount --cache-size 1M s m");
+            let check = if pass == "cached" && writer != "cat" { "cached" } else { "" };
+            scratch.sh(&format!("{check} tarview mount --cache-size 1M s m"));
             let file = std::fs::File::open(scratch.path("m/f")).unwrap();
             rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random).unwrap();
             property(2, vec((0..bytes.len(), 0..70_000usize), 10), |ranges| {
@@ -57,7 +58,6 @@ fn random_ranges_read_right_in_every_layout_from_a_scan_and_from_the_cache() {
             assert!(scratch.read("m/f") == bytes, "{writer}, {pass}");
             scratch.sh("fails grep -F $TMPDIR <(ls -l /proc/$(server m)/fd); tarview unmount m");
         }
-        assert!(writer == "cat" || scratch.sh("ls $XDG_CACHE_HOME/tarview").ends_with(".index\n"));
     }
 }
 
@@ -192,8 +192,9 @@ fn one_long_zstd_frame_is_spilled_to_a_private_unlinked_file_and_reads_backwards
     scratch.write("part", text(1, 1 << 20));
     scratch.sh(r#"
         mkdir d; for n in $(seq 40); do { echo $n; cat part; } > d/$n; done; tar c -C d . | zstd -q -1 > s
-        for pass in fresh cached; do
-            tarview mount --cache-size 1M s m
+        sleep 0.02
+        for pass in command cached; do
+            $pass tarview mount --cache-size 1M s m
             for n in $(ls -U m | tac); do cmp d/$n m/$n; done
             spill=$(find /proc/$(server m)/fd -lname "$TMPDIR/*"); same "$(stat -Lc '%h %a' $spill)" '0 600'
             tarview unmount m
@@ -243,5 +244,69 @@ for name, strategy in ("default", 0), ("fixed", zlib.Z_FIXED), ("rle", zlib.Z_RL
     parts = [z.compress(run) + z.flush(rng.choice([zlib.Z_BLOCK] * 3 + [zlib.Z_SYNC_FLUSH, zlib.Z_PARTIAL_FLUSH])) for run in [header.tobuf(), *runs]]
     open(name, "wb").write(b"".join(parts) + z.compress(bytes(-header.size % 512 + 1024)) + z.flush())'
         for archive in default fixed rle; do tarview cat $archive f | cmp - f; done
+    "#);
+}
+
+#[test]
+fn check_says_whenever_no_checksum_covered_the_contents() {
+    sh(r#"
+        seq 9999 > f
+        tar cf plain f
+        for writer in cat 'zstd -q --no-check' 'xz -C none' 'lz4 -q --no-frame-crc' 'lz4 -q -l'; do
+            $writer < plain > s
+            exits 0 tarview check s
+            said 'no checksum'
+            same $(tarview check --json s | jq .checksummed) false
+        done
+        for writer in gzip 'zstd -q' xz bzip2 'lz4 -q' 'lz4 -q --no-frame-crc -BX'; do
+            $writer < plain > s
+            exits 0 tarview check s
+            unsaid 'no checksum'
+        done
+
+        { head -c 5120 plain | zstd -q; tail -c +5121 plain | zstd -q --no-check; } > mixed
+        for arguments in mixed '--layer plain s'; do
+            exits 0 tarview check $arguments
+            said 'no checksum'
+        done
+    "#);
+}
+
+#[test]
+fn a_stream_that_needs_a_dictionary_is_not_called_damaged() {
+    let scratch = Scratch::new();
+    scratch.write("text", text(1, 1 << 20));
+    scratch.sh(r#"
+        tar cf plain text
+        zstd -q --train -B4096 text -o dictionary
+        zstd -q -D dictionary plain -o s
+        exits 1 tarview check s
+        said needs-dictionary 'its own tool'
+        unsaid damaged
+    "#);
+}
+
+#[test]
+fn a_mount_spills_although_its_temporary_directory_was_relative_and_is_gone() {
+    let scratch = Scratch::new();
+    scratch.write("part", text(1, 12 << 20));
+    scratch.sh(r#"
+        mkdir d
+        for n in 1 2 3 4; do { echo $n; cat part; } > d/$n; done
+        tar c -C d 1 2 3 4 | zstd -q -1 > s
+        tar cf layer.tar -C d 1 2 3 4
+        printf '{"rootfs": {"diff_ids": ["sha256:%s"]}}' $(sha256sum < layer.tar | cut -c-64) > config.json
+        echo '[{"Config": "config.json", "Layers": ["layer.tar"]}]' > manifest.json
+        tar c manifest.json config.json layer.tar | zstd -q -1 > image
+        sleep 0.02
+
+        for source in s '--image image'; do
+            tarview ls $source
+            mkdir relative
+            TMPDIR=relative cached tarview mount --cache-size 1M $source m
+            rmdir relative
+            for n in 4 1 3 2; do cmp d/$n m/$n; done
+            tarview unmount m
+        done
     "#);
 }

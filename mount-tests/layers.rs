@@ -103,3 +103,19 @@ fn a_member_beneath_a_lower_symlink_lands_where_that_leads_inside_the_tree() {
         exits 2 tarview ls base --layer looping; said 'layer 1' loop
     "#);
 }
+
+#[test]
+fn members_and_whiteouts_beneath_a_symlink_of_their_own_layer_land_where_that_leads() {
+    let scratch = Scratch::new();
+    let mut base = Tar::default();
+    base.file("usr/lib/gone", "").symlink("lib", "/usr/lib").file("lib/base", "");
+    scratch.write("base", base.end());
+    let mut upper = Tar::default();
+    upper.symlink("lib64", "../lib").file("lib64/upper", "").file("lib64/.wh.gone", "").hard_link("twin", "lib64/base");
+    scratch.write("upper", upper.end());
+    scratch.sh(r#"
+        exits 0 tarview ls base --layer upper
+        same "$(xargs < $OUT)" 'lib lib64 twin usr usr/lib usr/lib/base usr/lib/upper'
+        test ! -s $ERR
+    "#);
+}

@@ -107,8 +107,165 @@ fn a_server_follows_its_mount_when_a_directory_above_is_renamed() {
     "#);
 }
 
+/// `1/s.tar` to `6/s.tar`, each with its number in the file `who`.
+fn six_archives() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.sh(r#"
+        for number in $(seq 6); do
+            mkdir $number
+            echo $number > who
+            tar cf $number/s.tar who
+        done
+    "#);
+    scratch
+}
+
+#[test]
+fn mounts_that_race_for_a_name_of_their_own_choosing_each_get_another() {
+    six_archives().sh(r#"
+        for _ in $(seq 15); do
+            for number in $(seq 6); do tarview mount $number/s.tar > $number/point & done
+            wait
+            for number in $(seq 6); do same $(cat $(cat $number/point)/who) $number; done
+            tarview unmount $(cat ?/point)
+        done
+        same "$(ls | xargs)" '1 2 3 4 5 6 who'
+    "#);
+}
+
+#[test]
+fn of_mounts_that_race_for_one_directory_one_gets_it() {
+    six_archives().sh(r#"
+        mkdir existing
+        for dir in $(yes 'existing new' | head -10); do
+            for number in $(seq 6); do { tarview mount $number/s.tar $dir > /dev/null && echo $number; } & done > winners
+            wait
+            same "$(cat winners)" "$(cat $dir/who)"
+            tarview unmount $dir
+            fails mounted $dir
+            test ! -e new
+        done
+    "#);
+}
+
+#[test]
+fn when_unmount_returns_the_server_has_let_go_of_the_archive() {
+    sample().sh(r#"
+        tar cf outer.tar s.tar.gz
+        for order in $(yes 'inner,outer outer,inner' | head -8); do
+            tarview mount outer.tar outer
+            tarview mount outer/s.tar.gz inner
+            tarview unmount ${order/,/ }
+        done
+
+        tarview mount s.tar.gz m
+        pid=$(server m)
+        kill -STOP $pid
+        trap "kill -CONT $pid 2> /dev/null || true" EXIT
+        tarview unmount m
+        gone $pid
+    "#);
+}
+
+#[test]
+fn with_ends_although_its_server_is_stopped() {
+    sample().sh(r#"
+        export -f server
+        timeout -s KILL 60 tarview with s.tar.gz -- bash -c 'kill -STOP $(server $0)' {}
+        same "$(ls -A $TMPDIR)" ''
+    "#);
+}
+
+#[test]
+fn mounts_names_the_log_that_each_server_writes() {
+    sample().sh(r#"
+        log_of() { tarview mounts --json | jq -r ".[] | select(.pid == $(server $1)) | .log"; }
+        XDG_STATE_HOME=$PWD/elsewhere tarview mount s.tar.gz m
+        same $(log_of m) $PWD/elsewhere/tarview/servers.log
+
+        tarview mount --foreground s.tar.gz front &
+        soon test -e front/f
+        same $(log_of front) null
+        tarview unmount front
+        wait $!
+    "#);
+}
+
+#[test]
+fn open_and_opendir_are_answered_on_a_kernel_that_cannot_do_without_them() {
+    sample().sh(r#"
+        requests() { grep -c " $1 " $XDG_STATE_HOME/tarview/servers.log || true; }
+        TARVIEW_ANSWER_OPEN=1 TARVIEW_LOG=debug tarview mount s.tar.gz m
+        for _ in 1 2 3; do same "$(ls m) $(cat m/f)" 'f hello'; done
+        # After ENOSYS this kernel would not have asked again.
+        test $(requests OPENDIR) -ge 3
+        test $(requests OPEN) -ge 3
+        test $(requests FLUSH) -ge 3
+    "#);
+}
+
 mod as_root {
     use super::sample;
+
+    #[test]
+    fn unmounting_a_bind_leaves_its_directory_and_the_first_mount() {
+        sample().sh_isolated(
+            r#"
+            mkdir mine
+            tarview mount s.tar.gz m
+            mount --bind m mine
+            tarview unmount mine
+            test -d mine
+            same $(cat m/f) hello
+
+            mount --bind m mine
+            tarview unmount m
+            test ! -e m
+            same $(cat mine/f) hello
+            tarview unmount mine
+            test -d mine
+            "#,
+        );
+    }
+
+    #[test]
+    fn a_copy_in_another_mount_namespace_neither_keeps_a_server_nor_ends_it() {
+        sample().sh_isolated(
+            r#"
+            mkdir m
+            tarview mount s.tar.gz m
+            pid=$(server m)
+            unshare --mount tarview unmount m
+            same $(cat m/f) hello
+
+            unshare --mount bash -c 'touch copied; exec sleep 60' > /dev/null 2>&1 &
+            soon test -e copied
+            tarview unmount m
+            gone $pid
+            kill $!
+            "#,
+        );
+    }
+
+    #[test]
+    fn mount_calls_a_link_to_us_as_its_helper_with_every_generic_option() {
+        sample().sh_isolated(
+            r#"
+            mkdir m upper work
+            mount -t overlay -o lowerdir=/usr/sbin,upperdir=upper,workdir=work overlay /usr/sbin
+            ln -s "$(command -v tarview)" /usr/sbin/mount.fuse.tarview
+
+            for options in '' '-v -o nosymfollow,dirsync,noiversion,comment=x' '-s -o bogus'; do
+                mount -t fuse.tarview $options $PWD/s.tar.gz m
+                same $(cat m/f) hello
+                [[ $options != *nosymfollow* ]] || grep -q " $PWD/m .*nosymfollow" /proc/self/mountinfo
+                umount m
+            done
+            mount --fake -t fuse.tarview $PWD/s.tar.gz m
+            fails mounted m
+            "#,
+        );
+    }
 
     #[test]
     fn unmount_all_and_prune_never_touch_a_foreign_mount() {

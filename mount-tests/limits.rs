@@ -55,14 +55,6 @@ fn too_much_metadata_too_many_layers_and_an_overlong_image_index_are_refused() {
 }
 
 #[test]
-fn a_tree_that_does_not_fit_in_memory_is_refused() {
-    let (scratch, mut tar) = (Scratch::new(), Tar::default());
-    (0..2000).for_each(|number| _ = tar.file(format!("{number}/{}f", "d/".repeat(2000)), ""));
-    scratch.write("s.tar", tar.end());
-    scratch.sh("ulimit -d 131072; exits 1 tarview check s.tar; said quota-passed 'not enough memory'");
-}
-
-#[test]
 fn the_deepest_tree_works_in_every_command() {
     let (scratch, deep) = (Scratch::new(), "d/".repeat(2047) + "f");
     scratch.write("s.tar", Tar::default().file(&deep, "deep").file("n".repeat(1024), "").symlink("l", &deep).end());

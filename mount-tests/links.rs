@@ -1,8 +1,10 @@
 //! Symlinks resolve within the snapshot, as the kernel would, and never reach the host.
 
 use crate::support::archive::Tar;
+use crate::support::image::Layout;
 use crate::support::{Scratch, host_tree, property, random_tree, sh};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
+use serde_json::json;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
@@ -83,8 +85,9 @@ fn each_row_of_the_rule_gives_its_answer() {
         ("a/up", "..", ".."),
         ("sneaky", "a/up/../x", "[outside]/[.]/a/up/[..]/x"),
         ("python", "/usr/bin/python3", "[outside]/usr/bin/python3"),
-        ("slash", "/ws/a.txt/", "[outside]/ws/a.txt/"),
-        ("unproven", "/ws/missing", "[outside]/ws/missing"),
+        ("slash", "/ws/a.txt/", "a.txt/"),
+        ("a/dangling", "/ws/missing", "../missing"),
+        ("beyond", "/ws/missing/../a/up/..", "[outside]/ws/missing/[..]/a/up/[..]"),
         ("round", "/ws/../ws/a.txt", "[outside]/ws/[..]/ws/a.txt"),
         ("past", "missing/../../x", "[outside]/[.]/missing/[..]/[..]/x"),
         ("undecided", "loop/../a.txt", "[outside]/[.]/loop/[..]/a.txt"),
@@ -155,6 +158,58 @@ fn commands_see_the_stored_text_from_any_path_in_a_mount_whose_archive_is_gone()
         tarview diff ws m; tarview diff ws/d m/d
         tarview restore --outside-links keep m/d back; same "$(readlink back/out back/abs | xargs)" '/usr/bin/python3 f'
         tarview pack m/d p.tar; exits 0 tar tvf p.tar; said 'out -> /usr/bin/python3' 'abs -> f'
+    "#);
+}
+
+#[test]
+fn absolute_links_copied_out_of_a_backup_of_etc_work_again_in_their_place() {
+    sh(r#"
+        mkdir -p source/etc/alternatives
+        touch source/etc/os-release
+        ln -s /usr/bin/vim source/etc/alternatives/editor
+        tar cf s.tar -C source etc
+        exits 0 tarview mount s.tar m
+        unsaid outside
+        test ! -e m/etc/alternatives/editor
+
+        mkdir -p {copied,restored}/usr/bin
+        echo vim | tee {copied,restored}/usr/bin/vim
+        cp -a m/etc copied
+        tarview restore s.tar restored
+        same "$(cat {copied,restored}/etc/alternatives/editor | xargs)" 'vim vim'
+    "#);
+}
+
+#[test]
+fn mount_counts_every_inert_link_however_harmless_its_text() {
+    let scratch = Scratch::new();
+    scratch.write("s.tar", Tar::default().symlink("a/up", "..").symlink("sly", "a/up/../x").symlink("on", "sly").end());
+    scratch.sh(r#"
+        exits 0 tarview mount s.tar m
+        said '2 links lead outside'
+    "#);
+}
+
+#[test]
+fn every_command_finds_the_same_links_to_lead_outside() {
+    let scratch = Scratch::new();
+    let mut tar = Tar::default();
+    tar.file("etc/os-release", "").symlink("whole", "/etc/os-release").symlink("etc/mtab", "/proc/mounts");
+    tar.symlink("out", "../x").symlink("through", "out/y");
+    scratch.write("rootfs.tar", tar.end());
+    let layout = Layout::new(scratch.path("image"));
+    layout.index(json!([layout.image("amd64", &[&tar.end()])]));
+    scratch.sh(r#"
+        named() { jq -r '.remarks[] | select(.code == "outside-link") | .path' | xargs; }
+        for source in rootfs.tar '--image image'; do
+            same "$(tarview check --json $source | jq -r '.findings[].member' | xargs)" 'out through'
+            same "$(tarview ls --json $source | jq -r '.[] | select(.verdict == "outside") | .path' | xargs)" 'out through'
+            same "$(tarview restore --json --dry-run $source dest | named)" 'out through'
+            same "$(tarview pack --json --outside-links skip $source p.tar | named)" 'out through'
+            exits 0 tar tvf p.tar
+            said 'etc/mtab -> /proc/mounts'
+        done
+        said 'whole -> etc/os-release'
     "#);
 }
 

@@ -55,6 +55,30 @@ fn cat_follows_links_inside_only() {
 }
 
 #[test]
+fn cat_takes_globs_and_passes_over_the_directories_that_they_match() {
+    sample().sh(r#"
+        same "$(tarview cat s.tar 'src/*' '**/c.rs' '[x]')" abcliteral
+        exits 2 tarview cat s.tar 'src/*.py'
+        said 'no such member'
+    "#);
+}
+
+#[test]
+fn a_path_that_matches_nothing_is_told_what_would() {
+    sh(r#"
+        mkdir -p project-1.0/src
+        touch project-1.0/src/x.py
+        tar cf s.tar project-1.0
+        for verb in 'ls s.tar' 'cat s.tar' 'restore s.tar out' 'diff s.tar s.tar'; do
+            exits 2 tarview $verb '*.py'
+            said "'**/*.py'"
+            exits 2 tarview $verb src/x.py
+            said project-1.0/src/x.py '--from project-1.0'
+        done
+    "#);
+}
+
+#[test]
 fn an_archive_may_be_a_pipe_or_have_any_name() {
     sample().sh(r#"
         gzip < s.tar > ./-odd.zip

@@ -4,21 +4,27 @@
 
 mod support;
 
+mod acls;
 mod cache;
 mod codecs;
 mod diff;
+mod dumps;
 mod faults;
 mod guide;
+mod image_quirks;
 mod images;
 mod layers;
 mod lifecycle;
 mod limits;
 mod links;
 mod listing;
+mod own_trouble;
 mod pack;
 mod pack_live;
 mod restore;
+mod salvage;
 mod strict_restorer;
+mod top;
 mod tree;
 mod users;
 mod validation;

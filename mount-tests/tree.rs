@@ -190,6 +190,86 @@ fn components_are_stripped_as_gnu_tar_does() {
     "#);
 }
 
+#[test]
+fn a_member_beneath_a_symlink_lands_where_gnu_tar_puts_it_or_is_refused_as_tar_does() {
+    for (target, is_followed) in [
+        ("usr/lib", true),
+        ("./usr//alias/", true),
+        (".", true),
+        ("/usr/lib", false),
+        ("usr/../usr/lib", false),
+        ("usr/climbs", false),
+        ("usr/missing", false),
+        ("usr/lib/old", false),
+        ("link", false),
+    ] {
+        let scratch = Scratch::new();
+        let mut tar = Tar::default();
+        tar.file("usr/lib/old", "").symlink("usr/alias", "lib").symlink("usr/climbs", "../usr/lib");
+        tar.symlink("link", target).file("link/sub/new", "new").hard_link("twin", "link/sub/new");
+        scratch.write("s.tar", tar.end());
+        scratch.sh(if is_followed {
+            r#"
+            mkdir by-tar
+            tar xf s.tar -C by-tar
+            exits 0 tarview mount s.tar m
+            said 'beneath a symlink'
+            diff -r --no-dereference by-tar m
+            exits 1 tarview check --strict s.tar
+            said beneath-symlink
+            "#
+        } else {
+            r#"
+            mkdir by-tar
+            fails tar xf s.tar -C by-tar
+            exits 1 tarview check s.tar
+            said beneath-non-directory
+            "#
+        });
+    }
+}
+
+#[test]
+fn a_global_header_takes_the_place_of_the_one_before_it() {
+    let scratch = Scratch::new();
+    let mut tar = Tar::default();
+    tar.global(&[("mtime", "5")]).file("first", "").global(&[("comment", "x")]).file("second", "");
+    scratch.write("s.tar", tar.end());
+    scratch.sh(r#"
+        tarview mount s.tar m
+        same "$(stat -c %Y m/first m/second | xargs)" '5 1700000000'
+    "#);
+}
+
+#[test]
+fn python_may_write_a_time_with_an_exponent() {
+    sh(r#"
+        touch -d @0.000000001 f
+        python3 -m tarfile -c s.tar f
+        grep -q mtime=1e-09 s.tar
+        same $(tarview with s.tar -- stat -c %.9Y {}/f) 0.000000001
+    "#);
+}
+
+#[test]
+fn xattr_names_are_unescaped_as_their_writers_escape_them() {
+    let scratch = Scratch::new();
+    scratch.write("unescaped.tar", Tar::default().pax(&[("SCHILY.xattr.user.a%41", "v")]).file("f", "").end());
+    scratch.sh(r#"
+        touch f
+        setfattr -n 'user.%41 é=' -v v f
+        tar --xattrs -cf gnu.tar f
+        bsdtar -cf bsd.tar f
+        names() { python3 -c 'import os, sys; print(os.listxattr(sys.argv[1]))' $1; }
+        for writer in gnu bsd; do
+            tarview mount $writer.tar $writer
+            same "$(names $writer/f)" "$(names f)"
+        done
+        tarview mount unescaped.tar m
+        same "$(names m/f)" "['user.a%41']"
+    "#);
+}
+
 mod as_root {
     use super::*;
 

@@ -1,7 +1,7 @@
 //! Who may read a mount, and what is said where FUSE cannot be had.
 
 use crate::support::archive::Tar;
-use crate::support::{Scratch, sh};
+use crate::support::{Scratch, open_to_others, sh};
 
 #[test]
 fn whoever_mounts_reads_everything_whatever_its_owner_and_mode() {
@@ -13,15 +13,6 @@ fn whoever_mounts_reads_everything_whatever_its_owner_and_mode() {
 mod as_root {
     use super::*;
 
-    /// Opens the scratch directory to `nobody`, and gives it a copy of the binary and a `/dev/fuse` of this `mode`.
-    fn open_to_nobody(mode: &str) -> String {
-        format!(
-            r#"chmod 755 ..; chmod 777 . $TMPDIR; mkdir bin dev; cp "$(command -v tarview)" bin; PATH=$PWD/bin:$PATH
-            mount -t tmpfs none dev; mknod -m {mode} dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
-            "#
-        )
-    }
-
     #[test]
     fn others_are_kept_out_or_held_to_the_stored_modes_and_setuid_and_devices_have_no_power() {
         let (scratch, mut tar) = (Scratch::new(), Tar::default());
@@ -31,7 +22,7 @@ mod as_root {
             header.set_device_major(1).and_then(|()| header.set_device_minor(5)).unwrap()
         });
         scratch.write("s.tar", tar.end());
-        scratch.sh_isolated(&(open_to_nobody("666") + r#"
+        scratch.sh_isolated(&(open_to_others("666") + r#"
             tarview mount s.tar m; cat m/public; fails nobody cat m/public; fails nobody ls m
             tarview mount --allow-other s.tar n; same "$(nobody cat n/public) $(nobody n/id -u)" 'open 65534'; cat n/private; fails nobody cat n/private
             test -c n/zero; fails head -c1 n/zero
@@ -42,7 +33,7 @@ mod as_root {
 
     #[test]
     fn each_missing_piece_of_fuse_has_its_message_and_leaves_nothing() {
-        Scratch::new().sh_isolated(&(open_to_nobody("600") + r#"
+        Scratch::new().sh_isolated(&(open_to_others("600") + r#"
             touch f empty; tar cf s.tar f; refused() { exits 2 "$@" s.tar m; test ! -e m; }
             refused nobody tarview mount; said /dev/fuse 'work without FUSE'
             chmod 666 /dev/fuse
@@ -55,7 +46,7 @@ mod as_root {
 
     #[test]
     fn an_unreadable_file_or_directory_is_left_out_of_a_pack_and_named() {
-        Scratch::new().sh_isolated(&(open_to_nobody("600") + r#"
+        Scratch::new().sh_isolated(&(open_to_others("600") + r#"
             mkdir -p ws/shut; touch ws/{a,secret,shut/f}; chmod 700 ws/{secret,shut}; ln ws/secret ws/twin
             exits 1 nobody tarview pack --preserve all ws p.tar; said secret: shut: twin:; same "$(tar tf p.tar | xargs)" 'a shut/'
             exits 2 nobody tarview diff ws p.tar

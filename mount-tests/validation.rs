@@ -176,6 +176,28 @@ fn what_is_not_a_tar_is_named() {
 }
 
 #[test]
+fn an_encrypted_archive_is_named_with_the_tool_that_opens_it() {
+    sh(r#"
+        tar cf s.tar -T /dev/null
+        export GNUPGHOME=$TMPDIR
+        trap 'gpgconf --kill all' EXIT
+        gpg() { command gpg --quiet --batch --pinentry-mode loopback --passphrase dummy --s2k-count 65536 "$@"; }
+        gpg --quick-generate-key test@example.invalid future-default
+        gpg --output 1.gpg --symmetric s.tar
+        gpg --output 2.gpg --armor --symmetric s.tar
+        gpg --output 3.gpg --recipient test@example.invalid --encrypt s.tar
+        age-keygen --output key
+        age --encrypt --identity key --output 1.age s.tar
+        age --encrypt --identity key --armor --output 2.age s.tar
+
+        for archive in *.gpg *.age; do
+            exits 2 tarview ls $archive
+            said encrypted "${archive#*.} --decrypt"
+        done
+    "#);
+}
+
+#[test]
 fn salvage_shows_no_member_under_a_name_that_a_damaged_header_cut_short() {
     let scratch = Scratch::new();
     let sound = Tar::default().file("a", "").file("n".repeat(150), "x").file("z", "").end();

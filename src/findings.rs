@@ -30,7 +30,8 @@ impl Code {
     pub fn severity(self) -> Severity {
         use Code::*;
         match self {
-            AbsoluteName | DuplicateName | TrailingBytes | OutsideLink => Severity::Warning,
+            AbsoluteName | DuplicateName | TrailingBytes | BeneathSymlink | IncompleteDump | UnusableAcl
+            | OutsideLink => Severity::Warning,
             HardLink | SpecialFile | VolumeLabel | DumpDirectory | VendorHeader | SetId | UnportableLink
             | UnportableName => Severity::Note,
             _ => Severity::Error,
@@ -59,7 +60,7 @@ impl Code {
             Code::MembersAfterEnd => {
                 Some("--ignore-zeros reads on, and --salvage serves the members before the marker")
             }
-            Code::WindowTooLarge => Some("decompress it with its own tool and pipe that in"),
+            Code::WindowTooLarge | Code::NeedsDictionary => Some("decompress it with its own tool and pipe that in"),
             _ if self.severity() == Severity::Error && self.is_salvageable() => {
                 Some("--salvage serves the sound members")
             }

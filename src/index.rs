@@ -3,7 +3,8 @@
 //! An entry is a checksummed header and then the tables, each chunk with a checksum of its own in the header. Chunks are
 //! read when first used. If one is damaged, the archive is scanned again, which gives the same bytes.
 
-use crate::host::{self, Identity, NewFile};
+use crate::host::accounts::Accounts;
+use crate::host::{self, Fingerprint, Identity, NewFile};
 use crate::observation::Observations;
 use crate::path;
 use crate::source::Layout;
@@ -11,6 +12,7 @@ use crate::table::Column;
 use crate::tree::{Summary, Tree};
 use etcetera::BaseStrategy;
 use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::fs::{self, DirBuilder, File};
@@ -23,7 +25,7 @@ use std::time::SystemTime;
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored, and is in the
 /// machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0004);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0005);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
 /// The most that the cache takes on disk. Entries that were used longest ago go first.
@@ -35,6 +37,8 @@ pub struct Scan {
     pub tree: Tree,
     pub layouts: Vec<Layout>,
     pub seen: Observations,
+    /// The names in ACLs that the tree has this machine's ids for.
+    pub accounts: Accounts,
 }
 
 impl Scan {
@@ -48,10 +52,23 @@ impl Scan {
 }
 
 /// A file that a scan read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub path: Vec<u8>,
-    pub identity: Identity,
+    pub fingerprint: Fingerprint,
+    /// If the file is an archive that holds what was read, the path of that member.
+    pub member: Option<Vec<u8>>,
+}
+
+impl Origin {
+    /// Whether the file at its path is still in that state.
+    fn is_current(&self) -> bool {
+        let now = || {
+            let file = rustix::fs::open(path::host(&self.path), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
+            Fingerprint::of(&file, Identity::of(&file).ok()?)
+        };
+        now().as_ref() == Some(&self.fingerprint)
+    }
 }
 
 /// What a scan is of, and how it was made.
@@ -69,6 +86,7 @@ struct Header<Layouts, Seen> {
     summary: Summary,
     layouts: Layouts,
     seen: Seen,
+    accounts: Accounts,
     /// For each table, its rows and the checksum of each chunk.
     columns: Vec<(usize, Vec<u32>)>,
 }
@@ -83,13 +101,16 @@ pub fn directory() -> Option<PathBuf> {
 impl Key {
     /// The same for every state of the same files, so that a new entry replaces a stale one.
     fn file_name(&self) -> String {
-        let files: Vec<_> = self.origins.iter().map(|origin| origin.identity.file()).collect();
+        let files: Vec<_> =
+            self.origins.iter().map(|origin| (origin.fingerprint.identity.file(), &origin.member)).collect();
         format!("{}.{SUFFIX}", hex::encode(&Sha256::digest(format!("{files:?} {}", self.recipe))[..16]))
     }
 
     fn matches(&self, other: &Key) -> bool {
-        self.recipe == other.recipe
-            && self.origins.iter().map(|origin| origin.identity).eq(other.origins.iter().map(|origin| origin.identity))
+        fn contents(origin: &Origin) -> (&Fingerprint, &Option<Vec<u8>>) {
+            (&origin.fingerprint, &origin.member)
+        }
+        self.recipe == other.recipe && self.origins.iter().map(contents).eq(other.origins.iter().map(contents))
     }
 }
 
@@ -110,7 +131,10 @@ fn open(entry: &Path) -> Option<(File, OwnedHeader, u64)> {
 /// The cached scan for `key` in `directory`. `rescan` is called if a part of it turns out to be damaged.
 pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Scan> + Send + 'static) -> Option<Scan> {
     let entry = directory.join(key.file_name());
-    let (file, header, mut offset) = open(&entry).filter(|(_, header, _)| header.key.matches(key))?;
+    let (file, header, mut offset) = open(&entry)?;
+    if !header.key.matches(key) || !header.accounts.are_current() {
+        return None;
+    }
     let file_len = file.metadata().ok()?.len();
     let _ = file.set_modified(SystemTime::now());
     let fresh = LazyLock::new(move || {
@@ -118,7 +142,8 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Scan> +
         rescan().map(Mutex::new)
     });
     let shared = Arc::new((file, fresh));
-    let mut scan = Scan { tree: Tree::default(), layouts: header.layouts, seen: header.seen };
+    let mut scan =
+        Scan { tree: Tree::default(), layouts: header.layouts, seen: header.seen, accounts: header.accounts };
     scan.tree.summary = header.summary;
     let columns = Some(scan.columns()).filter(|columns| columns.len() == header.columns.len())?;
     for (number, (column, (rows, sums))) in columns.into_iter().zip(header.columns).enumerate() {
@@ -142,8 +167,16 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Scan> +
     Some(scan)
 }
 
+/// Where a scan is to be stored, and what it rests on.
+pub struct Slot {
+    pub directory: PathBuf,
+    pub key: Key,
+    pub accounts: Accounts,
+}
+
 /// Writes an entry, which appears whole or not at all.
-pub fn store(directory: &Path, key: &Key, tree: &Tree, layouts: &[&Layout], seen: &Observations) -> io::Result<()> {
+pub fn store(slot: &Slot, tree: &Tree, layouts: &[&Layout], seen: &Observations) -> io::Result<()> {
+    let Slot { directory, key, accounts } = slot;
     let tables: Vec<&dyn Column> =
         tree.columns().into_iter().chain(layouts.iter().map(|layout| &layout.windows as &dyn Column)).collect();
     let describe = |column: &&dyn Column| {
@@ -155,7 +188,8 @@ pub fn store(directory: &Path, key: &Key, tree: &Tree, layouts: &[&Layout], seen
     let columns: Vec<(usize, Vec<u32>)> = tables.iter().map(describe).collect();
     let len: usize = tables.iter().zip(&columns).map(|(column, (rows, _))| rows * column.sizes().0).sum();
     let version = env!("CARGO_PKG_VERSION").into();
-    let header = Header { version, key: key.clone(), summary: tree.summary, layouts, seen, columns };
+    let header =
+        Header { version, key: key.clone(), summary: tree.summary, layouts, seen, accounts: accounts.clone(), columns };
     let header = postcard::to_stdvec(&header).map_err(io::Error::other)?;
     let room = CAP.checked_sub((PREAMBLE + header.len() + len) as u64).ok_or(io::ErrorKind::FileTooLarge)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
@@ -196,11 +230,8 @@ fn shrink(directory: &Path, mut room: u64) -> io::Result<()> {
 
 /// Deletes the entries that can never be used again, their archive being gone or changed. Returns how many.
 pub fn prune(directory: &Path) -> usize {
-    let is_there = |origin: &Origin| {
-        rustix::fs::stat(path::host(&origin.path)).is_ok_and(|stat| Identity::from(&stat) == origin.identity)
-    };
     let is_useless =
-        |entry: &PathBuf| !open(entry).is_some_and(|(_, header, _)| header.key.origins.iter().all(is_there));
+        |entry: &PathBuf| !open(entry).is_some_and(|(_, header, _)| header.key.origins.iter().all(Origin::is_current));
     entries(directory)
         .map_or(0, |entries| entries.filter(is_useless).filter(|entry| fs::remove_file(entry).is_ok()).count())
 }

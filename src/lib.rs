@@ -6,6 +6,7 @@
 // Each module imports only from those before it; `docs/architecture.md` has the map.
 mod limits;
 
+mod acl;
 mod member;
 mod monitor;
 mod observation;

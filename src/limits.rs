@@ -18,6 +18,8 @@ pub const EXTENTS: usize = 2_000_000;
 pub const METADATA: u64 = 1 << 30;
 /// Bytes of history that a zstd or xz header may ask for. Covers `zstd --long=30` and every xz preset.
 pub const WINDOW: u64 = 1 << 30;
+/// Zeros after an end marker. Writers pad to a record, of a few MiB at most; more are what a stopped download leaves.
+pub const ZEROS: u64 = 16 << 20;
 /// Layers in one stack. Container runtimes stop near 128.
 pub const LAYERS: usize = 256;
 /// Bytes in an image's index, manifest or configuration. Registries stop at 4 MiB for a manifest.

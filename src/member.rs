@@ -101,13 +101,16 @@ pub struct Member {
     /// The data runs of a sparse file.
     pub extents: Option<Vec<Extent>>,
     pub xattrs: Xattrs,
+    /// For a directory of a GNU incremental dump, what it held then: entries that each end in a NUL.
+    pub listing: Option<Vec<u8>>,
 }
 
 impl Member {
-    /// The bytes in its names, xattrs and sparse map.
+    /// The bytes in its names, xattrs, sparse map and listing.
     pub fn weight(&self) -> usize {
         let xattrs: usize = self.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
-        self.path.len() + self.link.len() + xattrs + self.extents.as_deref().map_or(0, size_of_val)
+        let extents = self.extents.as_deref().map_or(0, size_of_val);
+        self.path.len() + self.link.len() + xattrs + extents + self.listing.as_ref().map_or(0, Vec::len)
     }
 
     /// Becomes `other`, in the room that it has already. `other` keeps only its names and attributes.
@@ -116,6 +119,7 @@ impl Member {
         self.link.clone_from(&other.link);
         (self.meta, self.hard_link, self.offset, self.data) = (other.meta, other.hard_link, other.offset, other.data);
         (self.extents, self.xattrs) = (other.extents.take(), std::mem::take(&mut other.xattrs));
+        self.listing = other.listing.take();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crossbeam_channel::{Receiver, bounded};
 use parking_lot::Mutex;
+use std::io;
 use std::sync::LazyLock;
 use std::thread;
 
@@ -14,6 +15,7 @@ pub fn threads() -> usize {
 /// Runs `work` on each of `items` and hands the results to `sink`, in order, on the calling thread.
 ///
 /// Each thread has a state of its own from `init`. At most `ahead` results wait for `sink`. Its first error ends it all.
+/// If no thread can be started, the calling one does the work.
 pub fn ordered<I, S, R, E>(
     items: I,
     (threads, ahead): (usize, usize),
@@ -28,9 +30,9 @@ where
     let (slots, results) = bounded(ahead.max(1));
     let items = Mutex::new(items.fuse());
     thread::scope(|scope| {
-        for _ in 0..threads.max(1) {
+        let start_worker = || {
             let (slots, items, init, work) = (slots.clone(), &items, &init, &work);
-            scope.spawn(move || {
+            thread::Builder::new().spawn_scoped(scope, move || {
                 let mut state = init();
                 loop {
                     let (slot, result) = bounded(1);
@@ -43,9 +45,14 @@ where
                     drop(items);
                     let _ = slot.send(work(&mut state, item));
                 }
-            });
-        }
+            })
+        };
+        let workers = (0..threads.max(1)).map_while(|_| start_worker().ok()).count();
         drop(slots);
+        if workers == 0 {
+            let mut state = init();
+            return items.lock().try_for_each(|item| sink(work(&mut state, item)));
+        }
         // A missing result means that a worker panicked, which the scope passes on.
         results.into_iter().map_while(|result| result.recv().ok()).try_for_each(&mut sink)
     })
@@ -61,12 +68,21 @@ pub fn ordered_map<I: Iterator + Send, R: Send, E>(
     ordered(items, (threads(), ahead), || (), |(), item| work(item), sink)
 }
 
-/// Runs `a` and `b` at the same time.
+/// Runs `a` and `b` at the same time or, if no thread can be started, `b` and then `a`.
 pub fn both<A: Send, B>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> B) -> (A, B) {
+    let unstarted = Mutex::new(Some(a));
+    let run_a = || unstarted.lock().take().map(|a| a());
+    let (from_thread, b) = with_helper(run_a, b);
+    let a = from_thread.flatten().or_else(run_a);
+    (a.expect("one of the two threads has run it"), b)
+}
+
+/// Runs `work`, and `helper` beside it. If no thread can be started, `helper` is dropped before `work` begins.
+pub fn with_helper<H: Send, W>(helper: impl FnOnce() -> H + Send, work: impl FnOnce() -> W) -> (Option<H>, W) {
     thread::scope(|scope| {
-        let a = scope.spawn(a);
-        let b = b();
-        (join(a), b)
+        let helper = thread::Builder::new().spawn_scoped(scope, helper).ok();
+        let worked = work();
+        (helper.map(join), worked)
     })
 }
 
@@ -75,28 +91,38 @@ pub type Outlet<'a, T> = &'a mut (dyn FnMut(T) -> bool + Send);
 
 /// Runs `produce` while `consume` takes what it sends, of which at most `ahead` wait.
 ///
-/// The second thread starts with the fourth message, so a small job costs none.
+/// The second thread starts with the fourth message, so a small job costs none. It is an error if it cannot be started.
 pub fn pipe<T: Send, P, C: Send>(
     ahead: usize,
     produce: impl FnOnce(Outlet<'_, T>) -> P,
     consume: impl FnOnce(Receiver<T>) -> C + Send,
-) -> (P, C) {
+) -> io::Result<(P, C)> {
     const UNATTENDED: usize = 3;
     let (sender, receiver) = bounded(ahead.max(UNATTENDED));
     thread::scope(|scope| {
         // Moved in, so that a panic in `produce` ends the consumer too.
         let sender = sender;
-        let (mut waiting, mut running) = (Some(move || consume(receiver)), None);
+        let mut waiting = Some(move || consume(receiver));
+        let mut started = None;
         let produced = produce(&mut |message| {
             if let Some(consumer) = waiting.take_if(|_| sender.len() == UNATTENDED) {
-                running = Some(scope.spawn(consumer));
+                started = Some(thread::Builder::new().spawn_scoped(scope, consumer));
             }
             sender.send(message).is_ok()
         });
         drop(sender);
-        let consumed = waiting.map(|consumer| consumer()).or_else(|| running.map(join));
-        (produced, consumed.expect("the consumer is either waiting or running"))
+        let consumed = match (waiting, started) {
+            (Some(consumer), _) => consumer(),
+            (None, Some(thread)) => join(thread.map_err(no_thread)?),
+            (None, None) => unreachable!("the consumer is taken only to be started"),
+        };
+        Ok((produced, consumed))
     })
+}
+
+/// Says that `error` came from starting a thread, which its own text does not.
+pub fn no_thread(error: io::Error) -> io::Error {
+    io::Error::other(format!("cannot start a thread: {error}"))
 }
 
 fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {

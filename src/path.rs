@@ -69,6 +69,22 @@ pub fn folds_out(text: &[u8], depth: usize) -> bool {
         .is_none()
 }
 
+/// Undoes `\040` for a space and the like, as the mount table and ACLs write names.
+pub fn unescape_octal(mut text: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    loop {
+        let (byte, rest) = match text {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
+            }
+            [byte, rest @ ..] => (*byte, rest),
+            [] => return bytes,
+        };
+        bytes.push(byte);
+        text = rest;
+    }
+}
+
 /// The bytes of a host path.
 pub fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()

@@ -99,6 +99,15 @@ impl Tar {
 
     /// A pax header for the next member.
     pub fn pax(&mut self, records: &[(&str, &str)]) -> &mut Self {
+        self.records(b'x', records)
+    }
+
+    /// A pax header for all members that follow.
+    pub fn global(&mut self, records: &[(&str, &str)]) -> &mut Self {
+        self.records(b'g', records)
+    }
+
+    fn records(&mut self, flag: u8, records: &[(&str, &str)]) -> &mut Self {
         let record = |(key, value): &(&str, &str)| {
             let rest = format!(" {key}={value}\n");
             (rest.len()..)
@@ -107,7 +116,7 @@ impl Tar {
                 .unwrap()
                 .1
         };
-        self.entry(b'x', "PaxHeader", records.iter().map(record).collect::<String>().as_bytes(), |_| {})
+        self.entry(flag, "PaxHeader", records.iter().map(record).collect::<String>().as_bytes(), |_| {})
     }
 
     /// A sparse file in one of GNU's pax formats: 0 for 0.0, 1 for 0.1, and 2 for 1.0.

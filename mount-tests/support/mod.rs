@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod host_tree;
+pub mod image;
 pub mod random_tree;
 
 use proptest::strategy::Strategy;
@@ -25,6 +26,18 @@ mounted() { grep -qF " $(realpath -ms "$1") " /proc/self/mountinfo; }
 gone() { ! grep -qs '^State:.[^Z]' "/proc/$1/status"; }
 server() { tarview mounts --json | jq -r --arg m "$(realpath -ms "$1")" '.[] | select(.mountpoint == $m) | .pid'; }
 nobody() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
+# as UID GID COMMAND...: runs it as that user, with that one group.
+as() { setpriv --reuid="$1" --regid="$2" --clear-groups "${@:3}"; }
+unsaid() { if grep -F -- "$1" "$OUT" "$ERR" >&2; then echo "should not be said: $1" >&2; return 1; fi; }
+# cached COMMAND...: it must use an entry of the index cache, which marks that as used, and must replace none.
+cached() {
+    local before
+    before=$(ls -i "$XDG_CACHE_HOME/tarview")
+    touch -d @1 "$XDG_CACHE_HOME"/tarview/*
+    "$@"
+    same "$(ls -i "$XDG_CACHE_HOME/tarview")" "$before"
+    [ -n "$(find "$XDG_CACHE_HOME/tarview" -type f -newermt @2)" ] || { echo "not from the cache: $*" >&2; return 1; }
+}
 "#;
 
 /// A directory that is unmounted and deleted when the test ends.
@@ -40,7 +53,9 @@ pub struct Ran {
 
 impl Scratch {
     pub fn new() -> Scratch {
-        let scratch = Scratch { top: tempfile::Builder::new().prefix("tarview-test-").tempdir().unwrap() };
+        // Not `/tmp`, which is often a tmpfs. No index is cached for an archive on one.
+        let place = std::env::var_os("TMPDIR").unwrap_or("/var/tmp".into());
+        let scratch = Scratch { top: tempfile::Builder::new().prefix("tarview-test-").tempdir_in(place).unwrap() };
         for dir in ["work", "tmp"] {
             std::fs::create_dir(scratch.top.path().join(dir)).unwrap();
         }
@@ -160,6 +175,23 @@ impl Drop for Scratch {
 #[track_caller]
 pub fn sh(script: &str) {
     Scratch::new().sh(script);
+}
+
+/// A script that opens the scratch directory to other users, and gives them a copy of the binary and a `/dev/fuse` of
+/// this `mode`. It needs a mount table of its own.
+pub fn open_to_others(mode: &str) -> String {
+    format!(
+        r#"
+        chmod 755 ..
+        chmod 777 . $TMPDIR
+        mkdir bin dev
+        cp "$(command -v tarview)" bin
+        PATH=$PWD/bin:$PATH
+        mount -t tmpfs none dev
+        mknod -m {mode} dev/fuse c 10 229
+        mount --bind dev/fuse /dev/fuse
+        "#
+    )
 }
 
 /// Runs `test` on the same `cases` values of `strategy` each time. `TARVIEW_CASES` multiplies them.

@@ -2,11 +2,13 @@
 
 use super::Outcome;
 use super::open::{self, Open};
-use crate::error::About;
+use crate::error::{About, Error};
 use crate::path;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 /// Print members' contents. Links are followed, inside the snapshot only
@@ -19,21 +21,35 @@ Exit codes: 0 all printed; 2 one could not be.")]
 pub struct Cat {
     /// The archive, or - for standard input
     archive: PathBuf,
-    /// The members to print
+    /// The members to print, as paths or globs
     #[arg(value_name = "PATH", required = true)]
-    paths: Vec<PathBuf>,
+    paths: Vec<OsString>,
     #[command(flatten)]
     open: Open,
 }
 
 impl Cat {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let snapshot = open::snapshot(&self.archive, &self.open.options(&[])?)?;
+        let mut options = self.open.options(&self.paths)?;
+        options.allow_unmatched = true;
+        // A link may lead to any member, so the paths are given only to say which of two stripped names is meant.
+        if options.strip_components == 0 || self.archive.is_dir() {
+            options.paths.clear();
+        }
+        let snapshot = open::snapshot(&self.archive, &options)?;
         // Not through `Stdout`, which would search every byte for a newline.
-        let (mut out, mut buffer) = (File::from(io::stdout().as_fd().try_clone_to_owned()?), vec![0; 256 * 1024]);
-        Outcome::of_each(&self.paths, |member| {
-            let mut file = snapshot.read(member)?;
-            while let count @ 1.. = file.read(&mut buffer).about(path::bytes(member))? {
+        let mut out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let mut buffer = vec![0; 256 * 1024];
+        let mut members = Vec::new();
+        for path in &self.paths {
+            members.extend(snapshot.expand(path.as_bytes())?);
+        }
+        Outcome::of_each(&members, |member| {
+            let mut file = match snapshot.read(path::host(member)) {
+                Err(Error::NoMatch(_)) => return Err(open::no_match(&snapshot, member)),
+                opened => opened?,
+            };
+            while let count @ 1.. = file.read(&mut buffer).about(member)? {
                 out.write_all(&buffer[..count]).about(b"standard output")?;
             }
             Ok(())

@@ -60,8 +60,13 @@ impl Check {
         };
         let hint = root_hint(found.suggested_root.as_deref().filter(|_| found.counts.contains_key(&Code::OutsideLink)));
         writeln!(out, "{}: {verdict}{findings}{hint}", shown(&self.archive))?;
-        if found.accepted && found.compression == [None] && self.open.options(&[])?.image.is_none() {
-            writeln!(out, "A plain tar has no checksum over file contents, so only its structure was checked.")?;
+        if found.accepted && !found.has_checksums {
+            let subject = match found.compression[..] {
+                [None] => "A plain tar has".into(),
+                [Some(codec)] => format!("This {} stream was written with", codec.name()),
+                _ => "Some of these layers have".into(),
+            };
+            writeln!(out, "{subject} no checksum over file contents, so only its structure was checked.")?;
         }
         Ok(())
     }
@@ -87,6 +92,7 @@ impl Check {
                 "compression",
                 found.compression.iter().map(|codec| codec.map_or("none", Codec::name)).collect::<Vec<_>>(),
             )
+            .with("checksummed", found.has_checksums)
             .name("suggested_root", found.suggested_root.as_deref())
             .with(
                 "counts",

@@ -3,8 +3,10 @@
 use super::json::{self, Object};
 use super::open::{self, Exclude, Open};
 use super::{Out, Outcome, print, progress, report};
-use crate::path::Shown;
-use crate::{Aspect, Change, DiffOptions, Kind, OpenOptions, Side, Snapshot, parallel};
+use crate::error::About;
+use crate::path::{self, Shown};
+use crate::snapshot::is_image_directory;
+use crate::{Aspect, Change, DiffOptions, Kind, Side, Snapshot, parallel};
 use clap::ColorChoice;
 use clap::builder::styling::{AnsiColor, Style};
 use std::collections::HashSet;
@@ -15,7 +17,7 @@ use std::path::PathBuf;
 /// Compare two archives or directories
 ///
 /// Prints a line for each path that was added or removed, or differs in content, type, link target or mode.
-/// --root, --tag, --platform and --strip-components, given twice, mean A and then B.
+/// --from, --root, --tag, --platform and --strip-components, given twice, mean A and then B.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -65,10 +67,12 @@ impl Diff {
         let options = |number: usize, source: &PathBuf| {
             let mut options = self.exclude.apply(self.open.for_source(number, 2)?.options(&self.paths)?);
             (options.read_all, options.allow_unmatched) = (self.paths.is_empty(), true);
-            // Beside an image or a stack of layers, a plain directory stands for itself.
-            let is_plain_dir =
-                source.is_dir() && !source.join("oci-layout").exists() && !source.join("manifest.json").exists();
-            anyhow::Ok(if is_plain_dir { OpenOptions { image: None, layers: Vec::new(), ..options } } else { options })
+            // Beside an image or a stack of layers, any other directory stands for itself.
+            let is_image = || is_image_directory(source).about(path::bytes(source));
+            if source.is_dir() && !(options.image.is_some() && is_image()?) {
+                (options.image, options.layers) = (None, Vec::new());
+            }
+            anyhow::Ok(options)
         };
         let (for_a, for_b) = (options(0, &self.a)?, options(1, &self.b)?);
         let (a, b) =
@@ -76,7 +80,7 @@ impl Diff {
         let (a, b) = (a?, b?);
         let not_in_b: HashSet<_> = b.unmatched().iter().collect();
         if let Some(path) = a.unmatched().iter().find(|path| not_in_b.contains(path)) {
-            return Err(crate::Error::NoMatch(path.clone()).into());
+            return Err(open::no_match(if a.near_match(path).is_some() { &a } else { &b }, path));
         }
         report::findings(&self.a, &a);
         report::findings(&self.b, &b);

@@ -1,14 +1,16 @@
-//! Starting a server in the background: this program again, with a pipe on which it reports that the mount answers.
+//! Starting a server in the background: this program again, with a pipe on which it reports where the mount is.
 
-use crate::mounts::server;
+use crate::mounts::server::{self, Log};
+use crate::mounts::{self, Place};
+use crate::path;
 use anyhow::{Context, bail};
 use clap::ValueEnum;
 use rustix::process::{Pid, Signal};
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 /// How long a server's life depends on that of the process that started it.
@@ -27,13 +29,14 @@ impl Tie {
         Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
     }
 
-    /// In the server: lets go of all that was the caller's, and tells it so.
-    pub fn report_ready(self) -> io::Result<()> {
+    /// In the server: lets go of all that was the caller's, and tells it the mount point.
+    pub fn report_ready(self, point: &Path, log: Option<&Log>) -> io::Result<()> {
         if self == Tie::UntilReady {
             rustix::process::set_parent_process_death_signal(None)?;
         }
-        server::detach()?;
-        io::stdout().write_all(b"\n")?;
+        server::detach(log)?;
+        io::stdout().write_all(&[path::bytes(point), b"\0"].concat())?;
+        io::stdout().flush()?;
         Ok(rustix::stdio::dup2_stdout(File::options().write(true).open("/dev/null")?)?)
     }
 }
@@ -43,30 +46,31 @@ pub struct Launched(Option<Child>);
 
 impl Launched {
     /// Until it is ready the server has our standard input and error, so its progress and messages reach the user.
-    pub fn start(archive: &Path, point: &Path, options: Vec<OsString>, tie: Tie) -> anyhow::Result<Launched> {
+    pub fn start(archive: &Path, place: &Place, options: Vec<OsString>, tie: Tie) -> anyhow::Result<Launched> {
         let tie = tie.to_possible_value().context("a tie has a name")?;
         let mut command = Command::new("/proc/self/exe");
-        command
-            .arg0("tarview")
-            .args(["mount", "--serve", tie.get_name()])
-            .args(options)
-            .arg("--")
-            .args([archive, point]);
+        command.arg0("tarview").args(["mount", "--serve", tie.get_name()]).args(options).arg("--").arg(archive);
+        // Given no directory, the server takes a name in the current one as it mounts.
+        if let Place::Named(point) = place {
+            command.arg(point);
+        }
         Ok(Launched(Some(command.stdout(Stdio::piped()).spawn().context("cannot start the server")?)))
     }
 
-    /// Returns whether the mount answers. If not, the server has said why and is gone.
-    pub fn wait_until_ready(&mut self) -> anyhow::Result<bool> {
+    /// Returns the mount point once the mount answers. If it never does, the server has said why and is gone.
+    pub fn wait_until_ready(&mut self) -> anyhow::Result<Option<PathBuf>> {
         let child = self.0.as_mut().context("the server is gone")?;
-        if child.stdout.take().is_some_and(|mut pipe| pipe.read_exact(&mut [0]).is_ok()) {
-            return Ok(true);
+        let mut report = Vec::new();
+        BufReader::new(child.stdout.take().context("the server has reported already")?).read_until(0, &mut report)?;
+        if let Some(point) = report.strip_suffix(b"\0") {
+            return Ok(Some(path::host(point).into()));
         }
         let (pid, status) = (child.id(), child.wait()?);
         self.0 = None;
         clear_mount_of(pid);
         match status.signal() {
             Some(signal) => bail!("the server was killed by signal {signal} before the mount answered"),
-            None => Ok(false),
+            None => Ok(None),
         }
     }
 
@@ -78,20 +82,18 @@ impl Launched {
 
 /// For a server that was killed, and so could not unmount.
 fn clear_mount_of(pid: u32) {
-    for mount in crate::mounts::own()
-        .into_iter()
-        .flatten()
-        .filter(|mount| mount.record.pid() == u64::from(pid) && !mount.is_alive())
+    for mount in
+        mounts::own().into_iter().flatten().filter(|mount| mount.record.pid() == u64::from(pid) && !mount.is_alive())
     {
-        let _ = crate::mounts::unmount(&mount, true);
+        let _ = mounts::unmount(&mount, true);
     }
 }
 
 impl Drop for Launched {
     fn drop(&mut self) {
         if let Some(child) = &mut self.0 {
-            let _ = rustix::process::kill_process(Pid::from_child(child), Signal::TERM);
-            if !child.wait().is_ok_and(|status| status.success()) {
+            mounts::stop_server(Pid::from_child(child), || !matches!(child.try_wait(), Ok(None)));
+            if !child.try_wait().is_ok_and(|status| status.is_some_and(|status| status.success())) {
                 clear_mount_of(child.id());
             }
         }

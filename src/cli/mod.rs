@@ -20,6 +20,8 @@ mod unmount;
 mod values;
 mod with;
 
+pub use crate::host::sys::ExitWhenFull;
+
 use clap::{Parser, Subcommand};
 use std::ffi::OsString;
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -126,10 +128,12 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 pub fn main() -> ExitCode {
     signals::survive_size_limit();
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let outcome = match fstab::rewrite(&arguments) {
+    let outcome = std::panic::catch_unwind(|| match fstab::rewrite(&arguments) {
         Some(rewritten) => rewritten.and_then(|arguments| arguments.map_or(Ok(Outcome::Done), run)),
         None => run(values::attach_preserve_list(arguments)),
-    };
+    });
+    // A panic has printed its own message.
+    let outcome = outcome.unwrap_or(Ok(Outcome::Trouble));
     // Only now, after the job has cleared up.
     signals::die_of_caught_signal();
     ExitCode::from(match outcome {

@@ -8,8 +8,8 @@ use crate::error::About;
 use crate::findings::root_hint;
 use crate::fs::{Fs, View};
 use crate::host::sys::Inherited;
-use crate::mounts::Point;
-use crate::mounts::server::{self, Flags, Settings};
+use crate::mounts::Place;
+use crate::mounts::server::{self, Flags, Log, Settings};
 use crate::parallel;
 use crate::path::{self, shown};
 use anyhow::ensure;
@@ -17,7 +17,7 @@ use clap::ValueEnum;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// Validate an archive and mount it read-only
@@ -72,12 +72,15 @@ pub struct MountOptions {
     /// Whose the members show as
     #[arg(long, value_name = "WHO", default_value = "stored")]
     owner: Owner,
-    /// Let other users in, and have the kernel enforce the stored modes
+    /// Let other users in, and have the kernel enforce the stored modes and ACLs
     #[arg(long)]
     allow_other: bool,
     /// Let no program run from the mount
     #[arg(long)]
     noexec: bool,
+    /// Let the kernel follow no symlink in the mount
+    #[arg(long)]
+    nosymfollow: bool,
     /// Tag the mount, for `unmount --label`
     #[arg(long, value_parser = label)]
     label: Option<String>,
@@ -107,48 +110,63 @@ impl MountOptions {
         arguments
             .each("label", &self.label)
             .each("timeout", self.timeout.map(|timeout| humantime::format_duration(timeout).to_string()));
-        arguments.flag("allow-other", self.allow_other).flag("noexec", self.noexec);
+        arguments
+            .flag("allow-other", self.allow_other)
+            .flag("noexec", self.noexec)
+            .flag("nosymfollow", self.nosymfollow);
         Ok(arguments.0)
     }
 }
 
 impl Mount {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        if let (Some(tie), Some(point)) = (self.serve, &self.dir) {
+        if let Some(tie) = self.serve {
             tie.to_parent()?;
-            return self.serve(point, || tie.report_ready());
+            // The caller has resolved the directory, and found it free.
+            let place =
+                self.dir.clone().map_or_else(|| Place::choose(&self.archive, None), |dir| Ok(Place::Named(dir)))?;
+            let log = Log::open();
+            return self.serve(&place, log.as_ref(), |point| tie.report_ready(point, log.as_ref()));
         }
         // Before the archive is read, which can take long.
         server::require_fuse()?;
-        let point = Point::choose(&self.archive, self.dir.as_deref())?;
-        let announce = || {
-            if self.silent {
-                return Ok(());
-            }
-            // A script needs the very bytes.
-            let line = if io::stdout().is_terminal() {
-                shown(&point).to_string().into_bytes()
-            } else {
-                path::bytes(&point).to_vec()
-            };
-            print(|out| Ok(out.write_all(&[&line[..], b"\n"].concat())?))
-        };
+        let place = Place::choose(&self.archive, self.dir.as_deref())?;
         if self.foreground {
-            return self.serve(&point, || announce().map_err(io::Error::other));
+            return self.serve(&place, None, |point| self.announce(point).map_err(io::Error::other));
         }
-        let mut server =
-            Launched::start(&self.archive, &point, self.options.arguments(0, 1)?, launch::Tie::UntilReady)?;
-        if !server.wait_until_ready()? {
-            return Ok(Outcome::Trouble);
-        }
-        announce()?;
+        let options = self.options.arguments(0, 1)?;
+        let mut server = Launched::start(&self.archive, &place, options, launch::Tie::UntilReady)?;
+        let Some(point) = server.wait_until_ready()? else { return Ok(Outcome::Trouble) };
+        self.announce(&point)?;
         server.release();
         Ok(Outcome::Done)
     }
 
-    fn serve(&self, point: &Path, ready: impl FnOnce() -> io::Result<()>) -> anyhow::Result<Outcome> {
+    fn announce(&self, point: &Path) -> anyhow::Result<()> {
+        if self.silent {
+            return Ok(());
+        }
+        // A script needs the very bytes.
+        let line = if io::stdout().is_terminal() {
+            shown(point).to_string().into_bytes()
+        } else {
+            path::bytes(point).to_vec()
+        };
+        print(|out| Ok(out.write_all(&[&line[..], b"\n"].concat())?))
+    }
+
+    fn serve(
+        &self,
+        place: &Place,
+        log: Option<&Log>,
+        ready: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> anyhow::Result<Outcome> {
         let (options, inherited) = (&self.options, Inherited::find()?);
-        start_log(point, self.serve.is_some());
+        let logged_point = start_log(self.serve.is_some());
+        let ready = |point: &Path| {
+            logged_point.get_or_init(|| shown(point).to_string());
+            ready(point)
+        };
         let open_options = options.open.options(&[])?;
         ensure!(
             open_options.image.is_some() || !self.archive.is_dir(),
@@ -157,7 +175,7 @@ impl Mount {
         );
         let snapshot = Arc::new(progress::show(|| Snapshot::open_unsaved(&self.archive, &open_options))?);
         report::findings(&self.archive, &snapshot);
-        snapshot.require_room().about(path::bytes(&self.archive))?;
+        snapshot.prepare_spills().about(path::bytes(&self.archive))?;
         if self.serve.is_some() {
             inherited.close();
         }
@@ -173,15 +191,21 @@ impl Mount {
             .ok()
             .filter(|_| self.archive != Path::new("-"))
             .unwrap_or_else(|| self.archive.clone());
-        let flags = Flags { allow_other: options.allow_other, nosymfollow: exact_links, noexec: options.noexec };
+        let flags = Flags {
+            allow_other: options.allow_other,
+            nosymfollow: exact_links || options.nosymfollow,
+            noexec: options.noexec,
+        };
         let settings = Settings {
             archive: path::bytes(&archive),
-            point,
+            place,
+            log,
             label: options.label.clone(),
             timeout: options.timeout,
             flags,
         };
-        let serve = || server::serve(Fs::new(snapshot.clone(), View { exact_links, owner }), &settings, ready);
+        let view = View { exact_links, owner, allow_other: options.allow_other };
+        let serve = || server::serve(Fs::new(snapshot.clone(), view), &settings, ready);
         if snapshot.is_compressed() {
             snapshot.save_index();
             serve()?;
@@ -193,7 +217,7 @@ impl Mount {
     }
 
     fn warn_of_outside_links(&self, snapshot: &Snapshot) {
-        let count = snapshot.plainly_outside();
+        let count = snapshot.outside_links();
         if count > 0 {
             report::say(format_args!(
                 "{}: warning: {} outside the archive. Copies carry an inert [outside]/… text; `tarview ls -l` or --links exact gives the stored one{}",
@@ -205,13 +229,16 @@ impl Mount {
     }
 }
 
-/// Servers share one log, so each line names its mount. `TARVIEW_LOG` sets the level.
-fn start_log(point: &Path, in_background: bool) {
-    let point = shown(point).to_string();
+/// Servers share one log, so each line names its mount, once that is put in the cell. `TARVIEW_LOG` sets the level.
+fn start_log(in_background: bool) -> &'static OnceLock<String> {
+    static POINT: OnceLock<String> = OnceLock::new();
     let levels = env_logger::Env::new()
         .filter_or("TARVIEW_LOG", if in_background { "error,tarview=info" } else { "error,tarview=warn" });
-    let mut logger = env_logger::Builder::from_env(levels);
-    logger
-        .format(move |out, record| writeln!(out, "{} {} {point}: {}", out.timestamp(), record.level(), record.args()))
+    env_logger::Builder::from_env(levels)
+        .format(|out, record| {
+            let point = POINT.get().map_or("tarview", String::as_str);
+            writeln!(out, "{} {} {point}: {}", out.timestamp(), record.level(), record.args())
+        })
         .init();
+    &POINT
 }

@@ -22,11 +22,10 @@ pub struct Mounts {
 
 fn object(mount: &Mount) -> Object {
     let record = &mount.record;
-    let log = mounts::log_file().filter(|_| mount.user() == Some(rustix::process::getuid().as_raw()));
     let object = Object::default()
         .name("archive", &record.archive[..])
         .name("mountpoint", path::bytes(mount.point()))
-        .name("log", log.as_deref().map(path::bytes));
+        .name("log", record.log.as_deref());
     object
         .with("label", record.label.clone())
         .with("age", mount.age().as_secs())

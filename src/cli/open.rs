@@ -1,8 +1,9 @@
 //! The options of every command that opens an archive.
 
 use super::{progress, report, values};
+use crate::path::Shown;
 use crate::{ImageChoice, OpenOptions, Quotas, Snapshot};
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use clap::Args;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
@@ -14,6 +15,9 @@ pub struct Open {
     /// The absolute path that the top of the tree had, so that absolute links below it resolve
     #[arg(long, value_name = "PATH")]
     root: Vec<PathBuf>,
+    /// Take this member as the top of the tree
+    #[arg(long, value_name = "PATH")]
+    from: Vec<OsString>,
     /// Take N leading components off each name
     #[arg(long, value_name = "N")]
     strip_components: Vec<usize>,
@@ -29,7 +33,7 @@ pub struct Open {
     /// Refuse to unpack to more than this, as in 500M or 2G
     #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "16T")]
     max_size: u64,
-    /// Stack this OCI layer on the archive; repeat for more
+    /// Stack this OCI layer, or this later GNU incremental dump, on the archive; repeat for more
     #[arg(long, value_name = "FILE")]
     layer: Vec<PathBuf>,
     /// Open a `docker save` archive, an OCI archive or an OCI layout as its root filesystem
@@ -77,6 +81,7 @@ impl Open {
         }
         Ok(Open {
             root: pick(&self.root, "root", number, count)?,
+            from: pick(&self.from, "from", number, count)?,
             strip_components: pick(&self.strip_components, "strip-components", number, count)?,
             tag: pick(&self.tag, "tag", number, count)?,
             platform: pick(&self.platform, "platform", number, count)?,
@@ -90,6 +95,7 @@ impl Open {
         let defaults = OpenOptions::default();
         Ok(OpenOptions {
             root: one.root.into_iter().next(),
+            from: one.from.into_iter().next().map(OsString::into_vec),
             strip_components: one.strip_components.first().copied().unwrap_or(0),
             ignore_zeros: one.ignore_zeros,
             salvage: one.salvage,
@@ -111,6 +117,7 @@ impl Open {
         let mut arguments = Arguments::default();
         arguments
             .each("root", &self.root)
+            .each("from", &self.from)
             .each("layer", &self.layer)
             .each("tag", &self.tag)
             .each("platform", &self.platform);
@@ -149,9 +156,21 @@ impl Arguments {
 
 /// Opens `source`, and says what the user should know about it.
 pub fn snapshot(source: &Path, options: &OpenOptions) -> anyhow::Result<Snapshot> {
-    let snapshot = progress::show(|| Snapshot::open(source, options))?;
+    let lenient = OpenOptions { allow_unmatched: true, ..options.clone() };
+    let snapshot = progress::show(|| Snapshot::open(source, &lenient))?;
     report::findings(source, &snapshot);
-    Ok(snapshot)
+    match snapshot.unmatched().first() {
+        Some(path) if !options.allow_unmatched => Err(no_match(&snapshot, path)),
+        _ => Ok(snapshot),
+    }
+}
+
+/// The error for a `path` that names nothing, with what may have been meant.
+pub fn no_match(snapshot: &Snapshot, path: &[u8]) -> anyhow::Error {
+    match snapshot.near_match(path) {
+        Some(hint) => anyhow!("{}: no such member; {hint}", Shown(path)),
+        None => snapshot.no_match(path).into(),
+    }
 }
 
 pub fn require_one_stdin<'a>(sources: impl IntoIterator<Item = &'a PathBuf>) -> anyhow::Result<()> {

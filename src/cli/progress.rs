@@ -35,7 +35,7 @@ pub fn show<T>(work: impl FnOnce() -> T) -> T {
         }
         bar.inspect(|(_, bar)| bar.finish_and_clear());
     };
-    let ((), result) = crate::parallel::both(draw, move || {
+    let (_, result) = crate::parallel::with_helper(draw, move || {
         let _running = running;
         work()
     });

@@ -18,13 +18,14 @@ use std::path::PathBuf;
 #[command(after_help = "\
 Examples:
   tarview restore --overwrite snapshot.tar.gz . src/main.rs
+  tarview restore --from src/main.rs snapshot.tar.gz old.rs
   tarview restore --replace --outside-links keep --dry-run snapshot.tar.gz workspace
 
 Exit codes: 0 restored; 1 restored, but for what is named; 2 could not restore.")]
 pub struct Restore {
     /// The archive, - for standard input, or a directory such as one in a mount
     archive: PathBuf,
-    /// The directory to write in; members keep their full paths under it
+    /// The directory to write in; members keep their paths under it. If --from names a file, the file to write
     dest: PathBuf,
     /// Restore only these paths or globs, with what is below them
     #[arg(value_name = "PATH")]

@@ -28,19 +28,20 @@ pub fn not_ignored(signals: &[i32]) -> Vec<i32> {
 /// From now on a signal cancels the work, so that it clears up before the process dies. A second one does not wait.
 pub fn cancel_on_signal() -> io::Result<()> {
     let mut signals = Signals::new(not_ignored(&[SIGHUP, SIGINT, SIGTERM]))?;
-    std::thread::Builder::new().spawn(move || {
+    let watcher = std::thread::Builder::new().spawn(move || {
         for signal in signals.forever() {
             if CAUGHT.set(signal).is_err() {
                 die_of_caught_signal();
             }
             monitor().cancel();
-            std::thread::spawn(|| {
+            // With no thread to be had, it takes a second signal to end blocked work.
+            let _ = std::thread::Builder::new().spawn(|| {
                 std::thread::sleep(GRACE);
                 die_of_caught_signal();
             });
         }
-    })?;
-    Ok(())
+    });
+    watcher.map(drop).map_err(crate::parallel::no_thread)
 }
 
 pub fn die_of_caught_signal() {

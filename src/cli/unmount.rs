@@ -1,10 +1,10 @@
 //! `tarview unmount`.
 
 use super::Outcome;
-use crate::mounts;
+use crate::mounts::{self, Mount};
 use std::path::PathBuf;
 
-/// Unmount, and remove the directory if mount made it
+/// Unmount, wait for the server to end, and remove the directory if mount made it
 #[derive(clap::Args)]
 #[command(alias = "umount", group = clap::ArgGroup::new("which").required(true), after_help = "\
 Examples:
@@ -30,7 +30,13 @@ pub struct Unmount {
 impl Unmount {
     pub fn run(self) -> anyhow::Result<Outcome> {
         if !self.dirs.is_empty() {
-            return Outcome::of_each(&self.dirs, |dir| Ok(mounts::unmount(&mounts::find(dir)?, self.lazy)?));
+            // The newest first, as with `--all`: its archive may be a file in an older one.
+            let newest_first: Vec<Mount> = Mount::all()?.into_iter().rev().collect();
+            let mut found: Vec<_> = self.dirs.iter().map(|dir| mounts::find(dir)).collect();
+            found.sort_by_key(|mount| {
+                newest_first.iter().position(|other| mount.as_ref().is_ok_and(|own| own.is(other)))
+            });
+            return Outcome::of_each(found, |mount| Ok(mounts::unmount(&mount?, self.lazy)?));
         }
         let chosen = mounts::own()?.into_iter().filter(|mount| self.all || mount.record.label == self.label);
         Outcome::of_each(chosen, |mount| Ok(mounts::unmount(&mount, self.lazy)?))

@@ -3,7 +3,7 @@
 use super::launch::{Launched, Tie};
 use super::mount::MountOptions;
 use super::{Outcome, open, report, signals};
-use crate::mounts::{Point, server};
+use crate::mounts::{Place, Point, server};
 use crate::path::{self, Shown};
 use anyhow::Context;
 use rustix::process::{Pid, Signal};
@@ -20,7 +20,8 @@ use std::process::Command;
 /// Mount archives, run a command on them, and always unmount
 ///
 /// In COMMAND, {1}, {2}… are the mount points and {} is {1}, at the start of an argument or after an =.
-/// {{}} is a literal {}. --root, --tag, --platform and --strip-components may be given once for each archive.
+/// {{}} is a literal {}. --from, --root, --tag, --platform and --strip-components may be given once for
+/// each archive.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -86,10 +87,11 @@ impl With {
             .collect::<anyhow::Result<Vec<_>>>()?;
         let mut servers = Vec::new();
         for (number, (archive, point)) in self.archives.iter().zip(&points).enumerate() {
-            servers.push(Launched::start(archive, point, self.options.arguments(number, points.len())?, Tie::Always)?);
+            let options = self.options.arguments(number, points.len())?;
+            servers.push(Launched::start(archive, &Place::Named(point.clone()), options, Tie::Always)?);
         }
         for server in &mut servers {
-            if !server.wait_until_ready()? {
+            if server.wait_until_ready()?.is_none() {
                 return Ok(Outcome::Trouble);
             }
         }

@@ -97,6 +97,8 @@ pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Chan
             missed.message
         )));
     }
+    a.require_complete("compare")?;
+    b.require_complete("compare")?;
     let undecided = |(old, new): (Option<Id>, Option<Id>)| {
         let (old, new) = old.zip(new)?;
         let (one, other) = (a.tree.node(old), b.tree.node(new));
@@ -122,10 +124,12 @@ pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Chan
 
 /// What each side has at each path.
 fn pairs<'a>(a: &'a Snapshot, b: &'a Snapshot) -> impl Iterator<Item = (Option<Id>, Option<Id>)> + 'a {
+    // Two files that were each taken as the top are compared whatever their names.
+    let are_files = a.is_one_file && b.is_one_file;
     let (mut a, mut b) = (a.walk().peekable(), b.walk().peekable());
     std::iter::from_fn(move || {
         let order = match (a.peek(), b.peek()) {
-            (Some(old), Some(new)) if old.path() == new.path() => Ordering::Equal,
+            (Some(old), Some(new)) if are_files || old.path() == new.path() => Ordering::Equal,
             (Some(old), Some(new)) => path::components(old.path()).cmp(path::components(new.path())),
             (Some(_), None) => Ordering::Less,
             (None, next) => next.map(|_| Ordering::Greater)?,

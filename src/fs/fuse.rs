@@ -1,6 +1,6 @@
 //! The glue to the kernel, and the only file that knows `fuser`.
 //!
-//! The tree never changes, so everything is cached for ever, and each request that the kernel can do without is
+//! The tree never changes, so everything is cached for ever, and each request that the kernel says it can do without is
 //! answered once with `ENOSYS`, after which it stops asking.
 
 use super::linger::Linger;
@@ -12,9 +12,10 @@ use crate::member::{Kind, Time};
 use crate::path::Shown;
 use crate::tree::Id;
 use fuser::{
-    AccessFlags, Config, Errno, FileAttr, FileHandle, FileType, Filesystem, Generation, INodeNo, InitFlags, IoctlFlags,
-    KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus, ReplyEmpty,
-    ReplyEntry, ReplyIoctl, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyXattr, Request, Session, SessionACL, Whence,
+    AccessFlags, Config, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, InitFlags,
+    IoctlFlags, KernelConfig, LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyDirectoryPlus,
+    ReplyEmpty, ReplyEntry, ReplyIoctl, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyXattr, Request, Session, SessionACL,
+    Whence,
 };
 use std::cell::RefCell;
 use std::ffi::OsStr;
@@ -33,6 +34,8 @@ const BACKGROUND: u16 = 1024;
 const REQUEST_BUFFER: i32 = 15 << 20;
 /// Failed reads that are logged, so that a reader in a loop cannot fill the disk.
 const LOGGED: u32 = 1000;
+/// If this variable is set, the server acts as on a kernel that cannot do without `open` and `opendir`, such as gVisor's.
+const ANSWER_OPEN: &str = "TARVIEW_ANSWER_OPEN";
 
 fn id(ino: INodeNo) -> Id {
     (ino.0 - 1) as Id
@@ -53,6 +56,7 @@ impl Server {
             linger: Linger::new(device.try_clone()?),
             fs,
             failures: AtomicU32::new(0),
+            dispensable: InitFlags::empty(),
         };
         // The kernel decides who may enter, by the mount's options.
         Session::from_fd(glue, device, SessionACL::All, config).map(Server)
@@ -71,6 +75,8 @@ struct Glue {
     prefetch: Prefetch,
     linger: Linger,
     failures: AtomicU32,
+    /// Which of `open` and `opendir` the kernel can do without.
+    dispensable: InitFlags,
 }
 
 fn system_time(time: Time) -> SystemTime {
@@ -148,6 +154,16 @@ impl Filesystem for Glue {
             | InitFlags::FUSE_MAX_PAGES;
         // Asking for one that the kernel lacks would lose them all.
         let _ = config.add_capabilities(wanted & config.capabilities());
+        // Without this the kernel shows an ACL and goes by the mode, whose group bits are the ACL's mask.
+        if self.fs.enforces_acls() && config.add_capabilities(InitFlags::FUSE_POSIX_ACL).is_err() {
+            return Err(io::Error::other(
+                "the archive has ACLs, which this kernel cannot enforce; leave out --allow-other",
+            ));
+        }
+        if std::env::var_os(ANSWER_OPEN).is_none() {
+            self.dispensable =
+                config.capabilities() & (InitFlags::FUSE_NO_OPEN_SUPPORT | InitFlags::FUSE_NO_OPENDIR_SUPPORT);
+        }
         let _ = config.set_max_background(BACKGROUND);
         let _ = config.set_congestion_threshold(BACKGROUND);
         Ok(())
@@ -175,15 +191,25 @@ impl Filesystem for Glue {
     }
 
     fn open(&self, _: &Request, _: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        reply.error(Errno::ENOSYS);
+        if self.dispensable.contains(InitFlags::FUSE_NO_OPEN_SUPPORT) {
+            return reply.error(Errno::ENOSYS);
+        }
+        reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE);
     }
 
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        reply.error(Errno::ENOSYS);
+        if self.dispensable.contains(InitFlags::FUSE_NO_OPENDIR_SUPPORT) {
+            return reply.error(Errno::ENOSYS);
+        }
+        reply.opened(FileHandle(0), FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_CACHE_DIR);
     }
 
     fn flush(&self, _: &Request, _: INodeNo, _: FileHandle, _: LockOwner, reply: ReplyEmpty) {
-        reply.error(Errno::ENOSYS);
+        // No flag says that a kernel can do without this. One that needs `open` may well pass the error on to `close`.
+        if self.dispensable.contains(InitFlags::FUSE_NO_OPEN_SUPPORT) {
+            return reply.error(Errno::ENOSYS);
+        }
+        reply.ok();
     }
 
     fn read(

@@ -25,6 +25,8 @@ pub struct View {
     pub exact_links: bool,
     /// The owner and group to show for everything.
     pub owner: Option<(u32, u32)>,
+    /// Others may enter, so the kernel must hold everyone to the stored permissions.
+    pub allow_other: bool,
 }
 
 pub struct Fs {
@@ -48,6 +50,11 @@ impl Fs {
 
     pub fn tree(&self) -> &Tree {
         &self.snapshot.tree
+    }
+
+    /// Whether there are ACLs that the kernel must go by.
+    pub fn enforces_acls(&self) -> bool {
+        self.view.allow_other && self.tree().summary.has_acls
     }
 
     pub fn attributes(&self, id: Id) -> Attributes {
@@ -108,7 +115,13 @@ impl Fs {
             implied: node.is_implied(),
             owners_hidden: self.view.owner.is_some(),
             target: tree.target(id).to_vec(),
-            root: self.snapshot.given_root().filter(|_| name == b".").map(|root| path::join(root, &tree.path(id))),
+            root: self
+                .snapshot
+                .roots
+                .given
+                .as_deref()
+                .filter(|_| name == b".")
+                .map(|root| path::join(root, &tree.path(id))),
         })
     }
 }

@@ -1,6 +1,8 @@
 //! The real filesystem: directory handles, atomic publishing, file identity.
 
+pub mod accounts;
 mod beneath;
+mod fingerprint;
 pub mod mountinfo;
 mod new_file;
 pub mod stored;
@@ -9,6 +11,7 @@ pub mod sys;
 pub mod xattr;
 
 pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
+pub use fingerprint::Fingerprint;
 pub use new_file::{NewFile, temporary_name, via_temporary_name};
 
 use crate::member::{Kind, Meta, Time};
@@ -153,6 +156,12 @@ pub fn free_space(file: impl AsFd) -> io::Result<u64> {
 /// Whether `file` is on a FUSE filesystem, of any kind.
 pub fn is_on_fuse(file: impl AsFd) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == libc::FUSE_SUPER_MAGIC)
+}
+
+/// Whether `error` says that this process or the machine has run out of something, and nothing about the file.
+pub fn is_own_trouble(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+        || error.kind() == io::ErrorKind::OutOfMemory
 }
 
 /// Whether `bytes` are all zero.

@@ -33,26 +33,10 @@ fn parse(line: &[u8]) -> Option<MountInfo> {
         id: text(0)?.parse().ok()?,
         parent: text(1)?.parse().ok()?,
         device: rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?),
-        point: path::host(&unescape(fields[4])).into(),
+        point: path::host(&path::unescape_octal(fields[4])).into(),
         options: text(5)?,
         fs_type: text(dash + 1)?,
-        source: unescape(fields.get(dash + 2)?),
+        source: path::unescape_octal(fields.get(dash + 2)?),
         fs_options: text(dash + 3)?,
     })
-}
-
-/// Undoes the kernel's `\040` for a space, and the like.
-fn unescape(mut field: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    loop {
-        let (byte, rest) = match field {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
-                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), rest)
-            }
-            [byte, rest @ ..] => (*byte, rest),
-            [] => return bytes,
-        };
-        bytes.push(byte);
-        field = rest;
-    }
 }

@@ -1,6 +1,7 @@
 //! The few system calls that have no safe wrapper. All of the crate's `unsafe` is here.
 
 use super::stored;
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
@@ -18,6 +19,25 @@ pub fn ask_mount(dir: BorrowedFd<'_>, buffer: &mut [u8; stored::SIZE]) -> io::Re
 pub fn start_writeback(file: impl AsFd, offset: u64, len: u64) {
     // SAFETY: the call takes no pointers. It is only a hint: the sync that follows reports errors.
     unsafe { libc::sync_file_range(file.as_fd().as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// Whether any process has `file` open or mapped for writing. `file` itself must be open for reading only.
+///
+/// The kernel tells by refusing a read lease. It is an error if the file is another user's and we are not root, or if
+/// its filesystem has no leases.
+pub fn is_open_for_writing(file: impl AsFd) -> io::Result<bool> {
+    // Not in the `libc` crate for every target. It has this number wherever Rust runs on Linux.
+    const F_SETSIG: libc::c_int = 10;
+    let fd = file.as_fd().as_raw_fd();
+    // SAFETY: these commands take a number, and no pointer.
+    let fcntl = |command, argument: libc::c_int| checked(unsafe { libc::fcntl(fd, command, argument) });
+    // A writer that comes while we hold the lease has us sent a signal. `SIGIO` would end the process, and this does not.
+    fcntl(F_SETSIG, libc::SIGURG)?;
+    match fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
+        Ok(()) => fcntl(libc::F_SETLEASE, libc::F_UNLCK).map(|()| false),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(true),
+        Err(error) => Err(error),
+    }
 }
 
 /// Gives this process, which must have one thread, its own copy of the mount table. Without privilege, that takes a
@@ -81,4 +101,41 @@ pub fn is_ignored(signal: libc::c_int) -> bool {
 pub fn schedule_as_batch() {
     // SAFETY: all zeros are a valid `sched_param`, which the call only reads. If it fails, nothing changes.
     unsafe { libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_BATCH, &std::mem::zeroed()) };
+}
+
+/// The system's allocator, for the command. When memory runs out it says so and exits with 2, where Rust would abort.
+pub struct ExitWhenFull;
+
+impl ExitWhenFull {
+    fn require(memory: *mut u8) -> *mut u8 {
+        if memory.is_null() {
+            let _ = rustix::io::write(rustix::stdio::stderr(), b"tarview: there is not enough memory\n");
+            // SAFETY: the call has no preconditions. Unlike `exit`, it runs nothing that might allocate.
+            unsafe { libc::_exit(2) }
+        }
+        memory
+    }
+}
+
+// SAFETY: each method passes its arguments to the system's allocator, and returns what that does or not at all.
+unsafe impl GlobalAlloc for ExitWhenFull {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        Self::require(unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        Self::require(unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn realloc(&self, memory: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the caller keeps the same contract.
+        Self::require(unsafe { System.realloc(memory, layout, new_size) })
+    }
+
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        // SAFETY: the caller keeps the same contract.
+        unsafe { System.dealloc(memory, layout) }
+    }
 }

@@ -8,10 +8,10 @@ mod resolve;
 mod root;
 
 pub use resolve::Resolver;
-pub use root::{is_root_filesystem, suggest_root};
+pub use root::{ROOT_MARKERS, is_root_filesystem, suggest_root};
 
 use crate::member::Kind;
-use crate::tree::{Id, Tree};
+use crate::tree::{Builder, Id, Tree};
 use std::borrow::Cow;
 
 /// What links are resolved over. The top is [`crate::tree::TOP`].
@@ -43,6 +43,15 @@ impl Graph for Tree {
     fn target(&self, link: Id) -> Cow<'_, [u8]> {
         Tree::target(self, link).into()
     }
+}
+
+/// Finishes a tree, and notes the links that are not inside whatever the root. Only they can be inert or rebased.
+pub fn finish_tree(builder: Builder) -> Tree {
+    let tree = builder.finish();
+    let mut resolver = Resolver::default();
+    let links = tree.ids().filter(|&id| tree.node(id).kind() == Kind::Symlink);
+    let doubtful = links.filter(|&link| !resolver.is_inside(&tree, link)).collect();
+    tree.with_doubtful_links(doubtful)
 }
 
 /// The members of a tree that `kept` marks.
@@ -78,7 +87,8 @@ impl Graph for Part<'_> {
 pub enum Verdict {
     /// Its stored text stays within the snapshot.
     Inside,
-    /// It leads to a member, and this relative text leads to the same one wherever the snapshot is put.
+    /// It stays within the snapshot, and this relative text leads to the same place wherever the snapshot is put.
+    /// No member need be there.
     Rebased(Vec<u8>),
     /// It leads outside, or cannot be shown not to. This text shows the stored one and leads nowhere.
     Outside(Vec<u8>),

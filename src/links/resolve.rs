@@ -88,24 +88,31 @@ impl Resolver {
         })
     }
 
+    /// Whether the verdict on `link` is [`Verdict::Inside`].
+    pub fn is_inside(&mut self, graph: &impl Graph, link: Id) -> bool {
+        matches!(self.place(graph, link), Place::At { .. } | LOST) && !needs_rebasing(graph, link)
+    }
+
     pub fn verdict(&mut self, graph: &impl Graph, link: Id) -> Verdict {
-        let place = self.place(graph, link);
-        if matches!(place, Place::At { .. } | LOST) && !needs_rebasing(graph, link) {
+        if self.is_inside(graph, link) {
             return Verdict::Inside;
         }
+        let place = self.place(graph, link);
         let inert = || inert::text(&graph.target(link), |name| graph.child(graph.parent(link), name).is_some());
         self.rebased(graph, link, place).map_or_else(|| Verdict::Outside(inert()), Verdict::Rebased)
     }
 
     /// A relative text for `link`, whose walk ended at `place`, that holds when folded too.
     fn rebased(&self, graph: &impl Graph, link: Id, place: Place) -> Option<Vec<u8>> {
-        let (end, dir) = (place.member()?, graph.parent(link));
+        // The walk must have stayed inside, but need not have come to a member: the link then dangles inside.
+        let Place::At { .. } = place else { return None };
         let fits = |text: &Vec<u8>| text.len() <= limits::LINK;
-        self.climbed(graph, link).filter(fits).or_else(|| Some(direct(graph, dir, end)).filter(fits))
+        let directly = || Some(direct(graph, graph.parent(link), place.member()?));
+        self.climbed(graph, link).filter(fits).or_else(|| directly().filter(fits))
     }
 
     /// The text of `link` with a root at its start replaced by the climb to the top, wherever that leads.
-    pub fn climbed(&self, graph: &impl Graph, link: Id) -> Option<Vec<u8>> {
+    fn climbed(&self, graph: &impl Graph, link: Id) -> Option<Vec<u8>> {
         let text = graph.target(link);
         let rest = self.below_root(&text).filter(|rest| text.starts_with(b"/") && !path::folds_out(rest, 0))?;
         Some(climb(ancestry(graph, graph.parent(link)).len(), rest))

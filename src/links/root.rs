@@ -8,15 +8,19 @@ use std::collections::BTreeMap;
 const SAMPLE: usize = 200;
 const DEPTH: usize = 32;
 
+/// A tree with one of these is a root filesystem.
+pub const ROOT_MARKERS: [&str; 2] = ["etc/os-release", "usr/lib/os-release"];
+
 pub fn is_root_filesystem(tree: &Tree) -> bool {
-    tree.lookup(b"etc/os-release").or_else(|| tree.lookup(b"usr/lib/os-release")).is_some()
+    ROOT_MARKERS.iter().any(|marker| tree.lookup(marker.as_bytes()).is_some())
 }
 
 /// The root under which the most absolute links would lead to a member, if there is one.
 pub fn suggest_root(tree: &Tree) -> Option<Vec<u8>> {
     let mut votes: BTreeMap<&[u8], usize> = BTreeMap::new();
     let mut resolver = Resolver::default();
-    for target in tree.far_links().map(|link| tree.target(link)).filter(|target| target.starts_with(b"/")).take(SAMPLE)
+    for target in
+        tree.doubtful_links().map(|link| tree.target(link)).filter(|target| target.starts_with(b"/")).take(SAMPLE)
     {
         for slash in memchr::memchr_iter(b'/', target).take(DEPTH) {
             let (root, rest) = (&target[..slash.max(1)], &target[slash..]);

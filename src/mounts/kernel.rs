@@ -26,7 +26,11 @@ pub struct Flags {
 }
 
 pub fn no_nosymfollow() -> Error {
-    Error::Unmet("--links exact needs the mount option nosymfollow, which takes Linux 5.10 and either root or a newer fusermount3. For a byte-exact copy, use `tarview restore --preserve=links --outside-links keep`".into())
+    Error::Unmet(
+        "--links exact needs the mount option nosymfollow, which takes Linux 5.10 and either root or fusermount3 3.17. \
+         For a byte-exact copy, use `tarview restore --preserve=links --outside-links keep`"
+            .into(),
+    )
 }
 
 /// Opens `/dev/fuse`, or says what is wrong with it.

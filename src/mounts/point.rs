@@ -1,12 +1,21 @@
-//! The directory that a mount goes on: choosing it, making it, and removing it if we made it.
+//! The directory that a mount goes on: choosing it, claiming it, and removing it if we made it.
 
 use super::{Mount, table};
 use crate::error::{About, Error, Result};
-use crate::host;
+use crate::host::{self, Identity};
 use crate::path::{self, shown};
+use rustix::fs::FlockOperation;
+use rustix::io::Errno;
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// How long to wait for another server that is making a directory, and for one that is mounting on it. A lock that is
+/// held for longer is some other program's.
+const MAKING: Duration = Duration::from_millis(200);
+const MOUNTING: Duration = Duration::from_secs(5);
 
 const SUFFIXES: [&str; 12] = ["gz", "zst", "zstd", "xz", "bz2", "lz4", "tgz", "tzst", "txz", "tbz", "tbz2", "tar"];
 
@@ -20,30 +29,102 @@ pub fn resolve(dir: &Path) -> io::Result<PathBuf> {
     })
 }
 
+/// Where a mount is to go. The path is absolute.
+#[derive(Clone)]
+pub enum Place {
+    /// This directory, which must be empty or new.
+    Named(PathBuf),
+    /// A new directory with this name or, if that is taken, with a number after it.
+    FirstFree(PathBuf),
+}
+
+impl Place {
+    /// `dir`, or else a name in the current directory, after the archive's.
+    pub fn choose(archive: &Path, dir: Option<&Path>) -> Result<Place> {
+        let Some(dir) = dir else {
+            let here = std::env::current_dir().about(b"the current directory")?;
+            return Ok(Place::FirstFree(here.join(Point::stem(archive))));
+        };
+        let point = resolve(dir).about(path::bytes(dir))?;
+        Point::require_free(&point).map(|()| Place::Named(point))
+    }
+
+    pub fn path(&self) -> &Path {
+        let (Place::Named(path) | Place::FirstFree(path)) = self;
+        path
+    }
+}
+
+/// Locks `dir` against other servers, unless it stays locked for longer than `patience` or cannot be locked at all.
+fn lock(dir: impl AsFd, patience: Duration) {
+    let deadline = Instant::now() + patience;
+    while rustix::fs::flock(&dir, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK)
+        && Instant::now() < deadline
+    {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// A mount point that is ready. If it had to be made, dropping it removes it.
 pub struct Point {
     pub path: PathBuf,
     /// Held open, so that no later directory of the same name can have the same inode.
     made: Option<OwnedFd>,
+    /// Keeps other servers from mounting here until we have.
+    lock: Option<File>,
 }
 
 impl Point {
-    /// The absolute path to mount on: `dir`, or else a free name in the current directory, after the archive's.
-    pub fn choose(archive: &Path, dir: Option<&Path>) -> Result<PathBuf> {
-        if let Some(dir) = dir {
-            let point = resolve(dir).about(path::bytes(dir))?;
-            return Point::require_free(&point).map(|()| point);
+    /// Makes the directory if it is missing, and keeps it for this process until [`Point::unlock`].
+    pub fn claim(place: &Place) -> Result<Point> {
+        let base = match place {
+            Place::Named(path) => {
+                // Opening a directory that has a mount on it would wait for that mount's server.
+                Point::require_free(path)?;
+                return Point::make(path).about(path::bytes(path))?.locked();
+            }
+            Place::FirstFree(base) => base,
+        };
+        for number in 1..10_000 {
+            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            let path = path::host(&[path::bytes(base), suffix.as_bytes()].concat()).to_path_buf();
+            if !path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                continue;
+            }
+            let point = Point::make(&path).about(path::bytes(&path))?;
+            // Not a name that is taken, even by an empty directory: that is someone else's.
+            if point.made.is_some() {
+                return point.locked();
+            }
         }
-        let base = std::env::current_dir().about(b"the current directory")?.join(Point::stem(archive));
-        let numbered = (2..10_000)
-            .map(|number| path::host(&[path::bytes(&base), format!("-{number}").as_bytes()].concat()).to_path_buf());
-        // Not a name that is taken, even by an empty directory: that is someone else's.
-        let is_free =
-            |point: &PathBuf| point.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-        std::iter::once(base.clone())
-            .chain(numbered)
-            .find(is_free)
-            .ok_or_else(|| Error::Unmet("no mount point can be made here; name one".into()))
+        Err(Error::Unmet("no mount point can be made here; name one".into()))
+    }
+
+    /// Makes `path` if it is missing. Whoever makes it is the first to have its lock.
+    fn make(path: &Path) -> io::Result<Point> {
+        let parent = path.parent().and_then(|parent| File::open(parent).ok());
+        parent.iter().for_each(|parent| lock(parent, MAKING));
+        let mut point = Point { path: path.into(), made: None, lock: None };
+        match std::fs::create_dir(path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(point),
+            made => made?,
+        }
+        point.made = Some(host::open_dir(path)?);
+        lock(point.lock.insert(File::open(path)?), Duration::ZERO);
+        Ok(point)
+    }
+
+    /// Waits for any server that is mounting here, and checks once more that the directory is free.
+    fn locked(mut self) -> Result<Point> {
+        // If it cannot be opened, another user's mount is there by now, which the check finds.
+        self.lock = self.lock.take().or_else(|| File::open(&self.path).ok());
+        self.lock.iter().for_each(|dir| lock(dir, MOUNTING));
+        Point::require_free(&self.path).map(|()| self)
+    }
+
+    /// Lets other servers come and find that the directory is taken.
+    pub fn unlock(&mut self) {
+        self.lock = None;
     }
 
     /// The archive's name without its suffixes.
@@ -77,18 +158,9 @@ impl Point {
         }
     }
 
-    /// Makes `path` if it is missing, and checks once more that it is free.
-    pub fn prepare(path: &Path) -> Result<Point> {
-        let made = match std::fs::create_dir(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => None,
-            made => Some(made.and_then(|()| host::open_dir(path)).about(path::bytes(path))?),
-        };
-        let point = Point { path: path.into(), made };
-        Point::require_free(path).map(|()| point)
-    }
-
-    pub fn is_ours(&self) -> bool {
-        self.made.is_some()
+    /// The device and the inode of the directory, if we made it.
+    pub fn made(&self) -> Option<(u64, u64)> {
+        Some(Identity::of(self.made.as_ref()?).ok()?.file())
     }
 }
 

@@ -12,8 +12,9 @@ use std::time::{Duration, SystemTime};
 pub const SUBTYPE: &str = "tarview";
 /// The field travels in a list of mount options, so it has no comma, backslash, quote or space in it.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-/// The kernel takes a page for the field. A longer archive path loses its start.
+/// The kernel takes a page for the field. A longer archive path loses its start, and a log that does not fit is left out.
 const LONGEST_ARCHIVE: usize = 1000;
+const LONGEST_FIELD: usize = 4000;
 
 /// What a mount says of itself, as `ARCHIVE?since=…&server=…`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,17 +23,22 @@ pub struct Record {
     pub label: Option<String>,
     /// Seconds since 1970.
     pub since: u64,
-    pub made_dir: bool,
+    /// The device and the inode of the mount point, if the server made it.
+    pub made_dir: Option<(u64, u64)>,
+    /// The file that the server logs to.
+    pub log: Option<Vec<u8>>,
     /// The server's pid, its start time and its pid namespace, which together are never used again.
     server: [u64; 3],
 }
 
-/// When the process `pid` started, if it is running.
+/// When the process `pid` started, if any of its threads is still there to hold a file.
 fn start_time(pid: u64) -> Option<u64> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<_> =
         std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?.split_whitespace().collect();
-    fields.get(19).filter(|_| !matches!(fields[0], "Z" | "X"))?.parse().ok()
+    let (state, threads, started) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
+    let has_ended = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
+    started.parse().ok().filter(|_| !has_ended)
 }
 
 fn pid_namespace() -> u64 {
@@ -41,29 +47,46 @@ fn pid_namespace() -> u64 {
 
 impl Record {
     /// For a mount that this process is about to serve.
-    pub fn new(archive: &[u8], label: Option<String>, made_dir: bool) -> Record {
-        let (pid, since) = (std::process::id().into(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
-        let archive = archive[archive.len().saturating_sub(LONGEST_ARCHIVE)..].to_vec();
-        Record { archive, label, since, made_dir, server: [pid, start_time(pid).unwrap_or(0), pid_namespace()] }
+    pub fn new(archive: &[u8], label: Option<String>, made_dir: Option<(u64, u64)>, log: Option<&[u8]>) -> Record {
+        let pid = std::process::id().into();
+        let mut record = Record {
+            archive: archive[archive.len().saturating_sub(LONGEST_ARCHIVE)..].to_vec(),
+            label,
+            since: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            made_dir,
+            log: log.map(<[u8]>::to_vec),
+            server: [pid, start_time(pid).unwrap_or(0), pid_namespace()],
+        };
+        if record.encode().len() > LONGEST_FIELD {
+            record.log = None;
+        }
+        record
     }
 
     pub fn pid(&self) -> u64 {
         self.server[0]
     }
 
+    /// Whether its server is a process that we can see, and has not ended.
+    pub fn has_visible_server(&self) -> bool {
+        let [pid, started, namespace] = self.server;
+        namespace == pid_namespace() && start_time(pid) == Some(started)
+    }
+
     pub fn encode(&self) -> String {
         let [pid, started, namespace] = self.server;
-        let label = self
-            .label
-            .as_ref()
-            .map(|label| format!("&label={}", percent_encode(label.as_bytes(), ESCAPED)))
-            .unwrap_or_default();
-        format!(
-            "{}?since={}&server={pid}.{started}.{namespace}{label}{}",
-            percent_encode(&self.archive, ESCAPED),
-            self.since,
-            if self.made_dir { "&made" } else { "" }
-        )
+        let archive = percent_encode(&self.archive, ESCAPED);
+        let mut text = format!("{archive}?since={}&server={pid}.{started}.{namespace}", self.since);
+        if let Some(label) = &self.label {
+            text += &format!("&label={}", percent_encode(label.as_bytes(), ESCAPED));
+        }
+        if let Some((device, inode)) = self.made_dir {
+            text += &format!("&made={device}.{inode}");
+        }
+        if let Some(log) = &self.log {
+            text += &format!("&log={}", percent_encode(log, ESCAPED));
+        }
+        text
     }
 
     fn decode(source: &[u8]) -> Record {
@@ -79,7 +102,11 @@ impl Record {
                     .zip(value.split('.'))
                     .for_each(|(number, text)| *number = text.parse().unwrap_or(0)),
                 "label" => record.label = Some(percent_decode(value.as_bytes()).decode_utf8_lossy().into()),
-                "made" => record.made_dir = true,
+                "made" => {
+                    let numbers = value.split_once('.');
+                    record.made_dir = numbers.and_then(|(device, inode)| device.parse().ok().zip(inode.parse().ok()));
+                }
+                "log" => record.log = Some(percent_decode(value.as_bytes()).collect()),
                 _ => {}
             }
         }
@@ -159,12 +186,11 @@ impl Mount {
     }
 
     pub fn is_alive(&self) -> bool {
-        let [pid, started, namespace] = self.record.server;
         // First by the process, since a stopped server would leave a question to the mount waiting.
-        let is_visible = namespace == pid_namespace();
-        if is_visible && start_time(pid) == Some(started) {
+        if self.record.has_visible_server() {
             return true;
         }
+        let is_visible = self.record.server[2] == pid_namespace();
         match self.is_on_top().unwrap_or(false).then(|| rustix::fs::statfs(self.point())) {
             Some(Err(Errno::NOTCONN | Errno::CONNABORTED)) => false,
             // To another user the kernel answers by itself, with zeros.
@@ -185,7 +211,8 @@ mod tests {
 
     #[test]
     fn a_record_survives_any_name_and_is_safe_among_mount_options() {
-        let record = Record::new(b"/a,allow_other \\\"?&label=x\xff\n.tar", Some("ci, run=7&made".into()), false);
+        let archive = b"/a,allow_other \\\"?&label=x\xff\n.tar";
+        let record = Record::new(archive, Some("ci, run=7&made".into()), Some((1, 2)), Some(b"/my logs/a,b"));
         let text = record.encode();
         assert!(!text.contains([',', ' ', '\\', '"', '\n']));
         assert_eq!(Record::decode(text.as_bytes()), record);

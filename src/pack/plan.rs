@@ -3,7 +3,7 @@
 use super::PackOptions;
 use crate::error::{Error, Remark, Result};
 use crate::findings;
-use crate::links::{self, OutsideLinks, Part, Resolver, Verdict};
+use crate::links::{OutsideLinks, Part, Resolver, Verdict};
 use crate::member::{Kind, Member, Meta, SET_ID, Time};
 use crate::path::{self, Shown};
 use crate::snapshot::Snapshot;
@@ -92,43 +92,51 @@ impl<'a> Plan<'a> {
     }
 
     fn judge_links(&mut self) -> Result<()> {
-        let (tree, options) = (&self.snapshot.tree, self.options);
-        let (graph, mut resolver) = (Part { tree, kept: &self.kept }, Resolver::new(self.snapshot.roots(false)));
+        let (tree, roots, options) = (&self.snapshot.tree, &self.snapshot.roots, self.options);
+        let graph = Part { tree, kept: &self.kept };
+        let mut resolver = Resolver::new(roots.all());
         let mut skipped = Vec::new();
         for link in tree.ids().filter(|&id| self.kept[id as usize] && tree.node(id).kind() == Kind::Symlink) {
-            let (verdict, outside) = (resolver.verdict(&graph, link), || findings::outside_link(tree, link));
-            let path = || tree.path(link);
-            let cause = match verdict {
-                Verdict::Inside => continue,
-                Verdict::Rebased(text) if !options.preserve.links => {
-                    self.remarks.push(Remark::rebased(&path(), tree.target(link), &text));
+            let target = tree.target(link);
+            let refusal =
+                |cause: String| Error::Unmet(format!("{}: {cause}. Nothing was written", Shown(&tree.path(link))));
+            let (code, fault) = match (resolver.verdict(&graph, link), resolver.end(&graph, link)) {
+                (Verdict::Inside, _) => continue,
+                (Verdict::Outside(_), _) => ("outside-link", findings::outside_link(tree, link)),
+                (Verdict::Rebased(_), Some(_)) if options.preserve.links && options.strict => {
+                    return Err(refusal(findings::unportable_link(target)));
+                }
+                // The archive of a root filesystem is one too, so there an absolute link is right as it stands.
+                (Verdict::Rebased(_), Some(_)) if !options.strict && roots.is_only_inferred(target) => continue,
+                (Verdict::Rebased(_), None) if !options.strict && roots.include_slash() => continue,
+                (Verdict::Rebased(_), Some(_)) if options.preserve.links => continue,
+                (Verdict::Rebased(text), Some(end)) => {
+                    self.remarks.push(Remark::rebased(&tree.path(link), target, &text));
                     self.rebased.insert(link, text);
-                    self.needed.extend(resolver.end(&graph, link));
+                    self.needed.insert(end);
                     continue;
                 }
-                Verdict::Rebased(_) if !options.strict => continue,
-                Verdict::Rebased(_) => findings::unportable_link(tree.target(link)),
-                Verdict::Outside(_) if options.outside_links == OutsideLinks::Skip => {
-                    self.remarks.push(Remark::note(&path(), "outside-link", format!("left out: {}", outside())));
-                    skipped.push(link);
-                    continue;
-                }
-                Verdict::Outside(_) if options.outside_links == OutsideLinks::Keep && !options.strict => {
-                    self.remarks.push(Remark::note(
-                        &path(),
-                        "outside-link",
-                        format!("{} and is kept as it is; strict restorers refuse it", outside()),
-                    ));
-                    continue;
-                }
-                Verdict::Outside(_) => {
-                    let root = findings::root_hint(links::suggest_root(tree).as_deref());
-                    format!("{}; --outside-links skip leaves it out{root}", outside())
+                // It keeps its text, which will lead outside of an archive that has no root.
+                (Verdict::Rebased(_), None) => {
+                    ("dangling-link", format!("the absolute link to {} ends at no member", Shown(target)))
                 }
             };
-            return Err(Error::Unmet(format!("{}: {cause}. Nothing was written", Shown(&path()))));
+            let message = match options.outside_links {
+                OutsideLinks::Skip => {
+                    skipped.push(link);
+                    format!("left out: {fault}")
+                }
+                OutsideLinks::Keep if !options.strict => {
+                    format!("{fault} and is kept as it is; strict restorers refuse it")
+                }
+                _ => {
+                    let root = findings::root_hint(self.snapshot.suggested_root().as_deref());
+                    return Err(refusal(format!("{fault}; --outside-links skip leaves it out{root}")));
+                }
+            };
+            self.remarks.push(Remark::note(&tree.path(link), code, message));
         }
-        // No proof used one of these: a walk through a link that leads outside ends at no member.
+        // No proof used one of these: a walk through such a link ends at no member.
         skipped.into_iter().for_each(|link| self.kept[link as usize] = false);
         Ok(())
     }

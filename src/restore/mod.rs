@@ -91,7 +91,8 @@ pub struct RestoreReport {
     pub plan: Vec<(Action, Kind, Vec<u8>)>,
 }
 
-/// Writes the members of `snapshot` under `dest`, which is made if it is missing.
+/// Writes the members of `snapshot` under `dest`, which is made if it is missing. If a file was taken as the snapshot's
+/// top, `dest` is that file.
 ///
 /// ```
 /// # let (source, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
@@ -108,7 +109,29 @@ pub struct RestoreReport {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOptions) -> Result<RestoreReport> {
-    let (dest, name) = (dest.as_ref(), path::bytes(dest.as_ref()));
+    let dest = dest.as_ref();
+    if !snapshot.is_one_file {
+        return restore_into(snapshot, dest, None, options);
+    }
+    let real = host::real_path(dest).about(path::bytes(dest))?;
+    let is_dir = real.is_dir() || path::bytes(dest).ends_with(b"/");
+    let Some((dir, file_name)) = real.parent().zip(real.file_name()).filter(|_| !is_dir) else {
+        let cause = "the destination is a directory, but --from names a file; give the path that the file is to have";
+        return Err(Error::Unmet(format!("{}: {cause}", path::shown(dest))));
+    };
+    // It is the file that is to be replaced, and not the directory around it.
+    let existing = if options.existing == Existing::Replace { Existing::Overwrite } else { options.existing };
+    restore_into(snapshot, dir, Some(file_name.as_encoded_bytes()), &RestoreOptions { existing, ..*options })
+}
+
+/// Restores into the directory `dest`. The one member of the snapshot gets `file_name`, if that is given.
+fn restore_into(
+    snapshot: &Snapshot,
+    dest: &Path,
+    file_name: Option<&[u8]>,
+    options: &RestoreOptions,
+) -> Result<RestoreReport> {
+    let name = path::bytes(dest);
     let real = host::real_path(dest).about(name)?;
     let existing = match host::open_dir(&real) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -121,7 +144,8 @@ pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOpt
         opened => Some(opened.about(name)?),
     };
     let replaces = options.existing == Existing::Replace;
-    let mut plan = Plan::new(snapshot, dest, existing.as_ref().filter(|_| !replaces).map(AsFd::as_fd), options)?;
+    let mut plan =
+        Plan::new(snapshot, dest, file_name, existing.as_ref().filter(|_| !replaces).map(AsFd::as_fd), options)?;
     let target = replaces.then(|| replace::Target::new(&real, &plan)).transpose()?;
     let (mut deleted, mut deletions) = (0, Vec::new());
     if let Some(target) = &target {

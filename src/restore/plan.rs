@@ -16,6 +16,8 @@ use std::path::Path;
 pub struct Plan<'a> {
     pub snapshot: &'a Snapshot,
     pub options: &'a RestoreOptions,
+    /// The name for the one member of a snapshot that is a file.
+    file_name: Option<&'a [u8]>,
     /// For each node; `None` if it was not asked for.
     actions: Vec<Option<Action>>,
     /// The text for each link that is not to have its stored one.
@@ -28,6 +30,7 @@ impl<'a> Plan<'a> {
     pub fn new(
         snapshot: &'a Snapshot,
         dest: &Path,
+        file_name: Option<&'a [u8]>,
         top: Option<BorrowedFd<'_>>,
         options: &'a RestoreOptions,
     ) -> Result<Self> {
@@ -35,6 +38,7 @@ impl<'a> Plan<'a> {
         let mut plan = Plan {
             snapshot,
             options,
+            file_name,
             actions: vec![None; tree.len()],
             rebased: HashMap::new(),
             remarks: snapshot.losses(),
@@ -59,7 +63,7 @@ impl<'a> Plan<'a> {
                     Action::LeaveOut
                 }
                 (Some(Action::LeaveOut), _) => Action::LeaveOut,
-                _ if tree.name(id).len() > longest_name => {
+                _ if file_name.unwrap_or(tree.name(id)).len() > longest_name => {
                     return Err(Error::Unmet(format!(
                         "{}: the name is too long for the destination, which takes {longest_name} bytes",
                         Shown(&tree.path(id))
@@ -75,7 +79,7 @@ impl<'a> Plan<'a> {
                     Action::LeaveOut
                 }
                 (Some(Action::Merge), Some(beneath)) => {
-                    let path = tree.path(id);
+                    let path = plan.path(id);
                     let Some(action) =
                         meet(beneath, &path, kind, options.existing).about(&path::join(path::bytes(dest), &path))?
                     else {
@@ -100,6 +104,11 @@ impl<'a> Plan<'a> {
         }
         links::judge(&mut plan, dest, top)?;
         Ok(plan)
+    }
+
+    /// Where the member `id` goes in the destination.
+    pub fn path(&self, id: Id) -> Vec<u8> {
+        self.file_name.filter(|_| id != TOP).map_or_else(|| self.snapshot.tree.path(id), <[u8]>::to_vec)
     }
 
     pub fn action(&self, id: Id) -> Option<Action> {
@@ -140,7 +149,7 @@ impl<'a> Plan<'a> {
         let mut walk = Walk::new(tree, TOP);
         while let Some(id) = walk.next().filter(|_| self.options.dry_run) {
             match self.action(id) {
-                Some(action) => report.plan.push((action, tree.node(id).kind(), walk.path().to_vec())),
+                Some(action) => report.plan.push((action, tree.node(id).kind(), self.path(id))),
                 None => walk.skip_below(),
             }
         }
@@ -155,8 +164,11 @@ fn conflict(first: &[u8], others: usize, plan: &Plan<'_>) -> Error {
         Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
         _ => ("exists already", "use --overwrite or --skip-existing"),
     };
-    let replace =
-        if plan.snapshot.is_whole() { ", or --replace to delete all that the snapshot lacks too" } else { "" };
+    let replace = if plan.snapshot.is_whole() && plan.file_name.is_none() {
+        ", or --replace to delete all that the snapshot lacks too"
+    } else {
+        ""
+    };
     Error::Unmet(format!("{} {problem}{others}; {way_on}{replace}. Nothing was changed", Shown(first)))
 }
 

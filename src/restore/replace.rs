@@ -43,6 +43,7 @@ impl Target {
         if !plan.snapshot.is_whole() {
             return Err(refusal(dest, "--replace takes the whole snapshot, so it cannot be given paths or exclusions"));
         }
+        plan.snapshot.require_complete(&format!("replace {}", shown(dest)))?;
         if let Some(mount) =
             mountinfo::read().about(b"the mount table")?.iter().find(|mount| mount.point.starts_with(dest))
         {

@@ -1,11 +1,14 @@
 //! Opening tar streams as a snapshot: from the cached index, or else by a scan.
 
 use super::part::Part;
-use super::scan::{Purpose, scan};
+use super::scan::scan;
+use super::validate::Purpose;
 use super::{OpenOptions, Snapshot, Store};
 use crate::error::{Error, Result};
-use crate::index::{self, Key, Scan};
+use crate::index::{self, Key, Scan, Slot};
 use crate::monitor::Monitor;
+use crate::observation::{Code, Observations};
+use crate::path::{self, Shown};
 use crate::source::{BlockCache, Source};
 use crate::{host, limits};
 use std::sync::Arc;
@@ -34,9 +37,10 @@ pub fn open(
             (parts.clone(), OpenOptions { monitor: Monitor::default(), read_all: false, ..options.clone() });
         index::load(directory, key, move || scan(&parts, layered, &options, Purpose::Read).ok())
     });
-    let (scan, unsaved) = match cached {
+    let (mut scan, unsaved) = match cached {
         Some(scan) => (scan, None),
         None => {
+            let place = place.filter(|_| parts.iter().all(Part::has_settled));
             let started = Instant::now();
             let scan = scan(&parts, layered, options, purpose)?;
             let is_large = is_large(&scan, &parts, started.elapsed());
@@ -45,9 +49,13 @@ pub fn open(
             }
             let place =
                 place.filter(|_| is_large && !scan.seen.counts.keys().any(|code| code.refuses(options.salvage)));
-            (scan, place.map(|(directory, key)| (directory.clone(), key)))
+            let accounts = scan.accounts.clone();
+            (scan, place.map(|(directory, key)| Slot { directory: directory.clone(), key, accounts }))
         }
     };
+    // A message that names another file is no fact about this one, so such a scan is not kept.
+    let is_split = mention_next_parts(&mut scan.seen, &parts);
+    let unsaved = unsaved.filter(|_| !is_split);
     let cache = cache.unwrap_or_else(|| BlockCache::new(options.cache_size));
     let locations = parts.iter().filter_map(|part| part.location.clone()).collect();
     let sources = parts
@@ -58,8 +66,26 @@ pub fn open(
     Ok(Snapshot { locations, unsaved, ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options) })
 }
 
+/// Tells of each of `parts` that is cut short that it was split, if the next piece is beside it. Returns whether any was.
+fn mention_next_parts(seen: &mut Observations, parts: &[Part]) -> bool {
+    let mut is_split = false;
+    for cut in seen.list.iter_mut().filter(|seen| matches!(seen.code, Code::Truncated | Code::NoEndMarker)) {
+        let name = &parts[cut.layer.unwrap_or(0)].name;
+        // `split` counts from `aa` or `00`, and other tools from `01`.
+        let ([start @ .., b'a', last @ b'a'] | [start @ .., b'0', last @ (b'0' | b'1')]) = &name[..] else { continue };
+        let next = [&name[..=start.len()], &[last + 1]].concat();
+        if path::host(&next).exists() {
+            let next = Shown(&next);
+            cut.cause += &format!("; it is the first part of a split archive, with {next} next: ");
+            cut.cause += "pipe all of them through `cat`, and give - as the archive";
+            is_split = true;
+        }
+    }
+    is_split
+}
+
 fn key(parts: &[Part], layered: bool, options: &OpenOptions) -> Option<Key> {
-    let digests: Vec<_> = parts.iter().map(|part| &part.digest).collect();
+    let digests: Vec<_> = parts.iter().map(|part| &part.digests).collect();
     let recipe = format!(
         "{:?}",
         (layered, digests, options.strip_components, options.ignore_zeros, options.salvage, options.quotas)
@@ -69,7 +95,7 @@ fn key(parts: &[Part], layered: bool, options: &OpenOptions) -> Option<Key> {
 
 fn is_large(scan: &Scan, parts: &[Part], took: Duration) -> bool {
     let read_through =
-        scan.layouts.iter().zip(parts).filter(|(layout, part)| layout.codec.is_some() || part.digest.is_some());
+        scan.layouts.iter().zip(parts).filter(|(layout, part)| layout.codec.is_some() || part.digests.is_some());
     let bytes: u64 = read_through.map(|(layout, _)| layout.len).sum();
     scan.tree.summary.members >= MANY_MEMBERS || bytes >= MANY_BYTES || took >= LONG_TIME
 }

@@ -1,10 +1,9 @@
 //! Validating an archive and reporting all that was found.
 
-use super::scan::Purpose;
+use super::validate::Purpose;
 use super::{OpenOptions, Snapshot};
 use crate::error::{Error, Result};
 use crate::findings::{self, Severity};
-use crate::member::Kind;
 use crate::observation::{Code, Observation};
 use crate::source::Codec;
 use std::collections::BTreeMap;
@@ -26,6 +25,8 @@ pub struct Report {
     pub size: u64,
     /// The compression of the archive, or of each layer.
     pub compression: Vec<Option<Codec>>,
+    /// Whether a checksum or a digest covered all of the files' contents. If not, only the structure was checked.
+    pub has_checksums: bool,
     /// A root under which absolute links would resolve, if none is known.
     pub suggested_root: Option<Vec<u8>>,
     /// Whether it is a container image that was not opened as one.
@@ -55,7 +56,10 @@ pub fn check(archive: impl AsRef<Path>, options: &OpenOptions, strict: bool) -> 
     }
     let mut report = Report::default();
     let mut found = match Snapshot::load(archive, options, Purpose::Check { strict }) {
-        Ok(snapshot) => describe(snapshot, options, &mut report),
+        Ok(snapshot) if snapshot.require_accepted(archive, options).is_err() => {
+            describe(snapshot, options, &mut report)
+        }
+        Ok(snapshot) => describe(snapshot.narrow(archive, options)?, options, &mut report),
         // An image is refused before there is a tree.
         Err(Error::Refused { first, .. }) => {
             report.counts.insert(first.code, 1);
@@ -78,11 +82,12 @@ fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> V
         (tree.summary.members, tree.summary.size, snapshot.seen.counts.clone());
     (report.suggested_root, report.is_image) = (snapshot.suggested_root(), snapshot.looks_like_image());
     report.compression = snapshot.sources().iter().map(|source| source.layout.codec).collect();
+    report.has_checksums = snapshot.sources().iter().all(|source| source.layout.has_checksums);
     let mut links = Vec::new();
     // In a part of a tree, links would be judged by what is missing from it.
     if options.salvage || !snapshot.seen.has_errors() {
         let mut resolver = snapshot.resolver.lock();
-        for link in tree.ids().filter(|&id| tree.node(id).kind() == Kind::Symlink) {
+        for link in tree.doubtful_links() {
             if let Some(seen) = findings::judge_link(&mut resolver, tree, link) {
                 *report.counts.entry(seen.code).or_default() += 1;
                 let layer = snapshot.is_layered().then_some(tree.node(link).layer.into());

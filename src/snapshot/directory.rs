@@ -1,14 +1,16 @@
 //! Capturing a real directory's members, by handles, following no link below the top.
 
-use super::select::Selection;
+use super::roots::Roots;
+use super::select::{self, Selection};
 use super::{OpenOptions, Snapshot, Store};
 use crate::error::{About, Error, Remark, Result};
 use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
 use crate::member::{Kind, Member};
 use crate::observation::{Code, Observation, Observations};
+use crate::path::Shown;
 use crate::tree::{Builder, Id, TOP};
-use crate::{limits, parallel, path};
+use crate::{limits, links, parallel, path};
 use hashbrown::HashMap;
 use rustix::fs::{AtFlags, FileType};
 use std::io;
@@ -85,6 +87,7 @@ impl Visit {
             match examine(dir.as_fd(), &name, ours.as_ref()) {
                 Ok(entry) if file_type == FileType::Unknown && !wanted(&path, entry.member.meta.kind == Kind::Dir) => {}
                 Ok(entry) => listing.found.push(entry),
+                Err(error) if host::is_own_trouble(&error) => return Err(error),
                 Err(error) => listing.missed.push(Remark::unreadable(&path, &error)),
             }
         }
@@ -102,7 +105,8 @@ struct Capture {
 }
 
 impl Capture {
-    fn add(&mut self, Visit { dir, at, depth, .. }: Visit, listing: Listing) -> Result<(), Observation> {
+    /// Fails with our own trouble, and else returns whether the entries are within the limits.
+    fn add(&mut self, Visit { dir, at, depth, .. }: Visit, listing: Listing) -> io::Result<Result<(), Observation>> {
         self.missed.extend(listing.missed);
         let later = listing.later.into_iter().rev();
         self.pending.extend(later.map(|names| Visit { dir, at: at.clone(), depth, names: Some(names) }));
@@ -114,16 +118,19 @@ impl Capture {
                     limits::PATH,
                     limits::DEPTH
                 );
-                return Err(Observation::new(Code::LimitPassed, cause).of(&path()));
+                return Ok(Err(Observation::new(Code::LimitPassed, cause).of(&path())));
             }
             let same_as = file.and_then(|file| self.files.get(&file).copied());
-            let id = self.builder.add_entry(dir, &member, same_as, implied).map_err(|seen| seen.of(&path()))?;
+            let id = match self.builder.add_entry(dir, &member, same_as, implied) {
+                Ok(id) => id,
+                Err(refusal) => return Ok(Err(refusal.into_finding()?.of(&path()))),
+            };
             self.files.extend(file.map(|file| (file, id)));
             if member.meta.kind == Kind::Dir {
                 self.pending.push(Visit { dir: id, at: path(), depth: depth + 1, names: None });
             }
         }
-        Ok(())
+        Ok(Ok(()))
     }
 }
 
@@ -139,16 +146,39 @@ fn own_paths(source: &Path, resolved: &Path) -> Vec<Vec<u8>> {
     paths.map(|path| path::bytes(&path).to_vec()).collect()
 }
 
+/// Captures the directory `source`, or only what `options.from` leads to in it.
+pub fn open(source: &Path, selection: &Selection, options: &OpenOptions) -> Result<Snapshot> {
+    let Some(from) = &options.from else { return capture(source, selection, options) };
+    let resolved = source.canonicalize().about(path::bytes(source))?;
+    let is_root_filesystem = links::ROOT_MARKERS.iter().any(|marker| source.join(marker).symlink_metadata().is_ok());
+    let root = options.root.clone().or_else(|| is_root_filesystem.then(|| "/".into()));
+    let mut roots = own_paths(source, &resolved);
+    roots.extend(root.as_deref().map(|root| path::bytes(root).to_vec()));
+    let mut readings = select::readings(from, &roots).map(|reading| source.join(path::host(&reading)));
+    let found =
+        readings.find(|reading| reading.symlink_metadata().is_ok()).ok_or_else(|| Error::NoMatch(from.clone()))?;
+    let found = found.canonicalize().about(from)?;
+    let Ok(below) = found.strip_prefix(&resolved) else {
+        return Err(Error::Unmet(format!("{}: this leads outside {}", Shown(from), path::shown(source))));
+    };
+    let file_name = below.file_name().filter(|_| !found.is_dir());
+    let top = if file_name.is_some() { below.parent().unwrap_or(below) } else { below };
+    let options = OpenOptions { root: root.map(|root| root.join(top)), ..options.clone() };
+    match file_name.map(|name| name.as_encoded_bytes()) {
+        Some(name) => capture(&source.join(top), &Selection::only(name), &options)?.moved_to(name),
+        None => capture(&source.join(top), selection, &options),
+    }
+}
+
 pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> Result<Snapshot> {
     let name = path::bytes(source);
     let refused = |first: Observation| Error::Refused { archive: name.to_vec(), first: Box::new(first), others: 0 };
     let top = host::open_dir(source).and_then(|top| host::open_dir_at(top, b".")).about(name)?;
     let (resolved, ours) = (source.canonicalize().about(name)?, ask_if_ours(top.as_fd()));
-    let given = ours.as_ref().and_then(|ours| ours.root.clone());
-    let roots: Vec<_> = given.iter().cloned().chain(own_paths(source, &resolved)).collect();
-    let reach = selection.reach(
-        &roots.iter().cloned().chain(options.root.iter().map(|root| path::bytes(root).to_vec())).collect::<Vec<_>>(),
-    );
+    let from_user = options.root.as_deref().map(|root| path::bytes(root).to_vec());
+    let given = from_user.or_else(|| ours.as_ref()?.root.clone());
+    let roots = Roots { given, own: own_paths(source, &resolved), ..Roots::default() };
+    let reach = selection.reach(&roots.all());
     // A mount is captured whole, so that its links get the verdicts that they have in its archive.
     let wanted = |path: &[u8], is_dir| (ours.is_some() || reach(path)) && !selection.excludes(path, is_dir);
 
@@ -156,7 +186,9 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let mut builder = Builder::new(options.quotas.members, 0);
     let mut own = examine(top.as_fd(), b".", ours.as_ref()).about(name)?;
     own.member.path.clear();
-    builder.add_entry(TOP, &own.member, None, own.implied).map_err(refused)?;
+    if let Err(refusal) = builder.add_entry(TOP, &own.member, None, own.implied) {
+        return Err(refused(refusal.into_finding().about(name)?));
+    }
     let pending = vec![Visit { dir: TOP, at: Vec::new(), depth: 0, names: None }];
     let mut capture = Capture { builder, files: HashMap::new(), missed: Vec::new(), pending };
     let mut own_position = Beneath::new(top.as_fd());
@@ -166,8 +198,8 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
         let read = |beneath: &mut Beneath<'_>, mut visit: Visit| (visit.read(beneath, &wanted), visit);
         let mut add = |(listing, visit): (io::Result<Listing>, Visit)| {
             match listing {
-                Ok(listing) => capture.add(visit, listing).map_err(refused)?,
-                Err(error) if visit.dir == TOP => return Err(error).about(name),
+                Ok(listing) => capture.add(visit, listing).about(name)?.map_err(refused)?,
+                Err(error) if visit.dir == TOP || host::is_own_trouble(&error) => return Err(error).about(name),
                 Err(error) => capture.missed.push(Remark {
                     message: format!("what it holds is left out: {error}"),
                     ..Remark::unreadable(&visit.at, &error)
@@ -184,10 +216,10 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     }
     // Each share of a directory that vanished has said so.
     capture.missed.dedup();
-    let (tree, missed) = (capture.builder.finish(), capture.missed);
+    let (tree, missed) = (links::finish_tree(capture.builder), capture.missed);
     if tree.summary.size > options.quotas.size {
         return Err(refused(options.quotas.size_passed()));
     }
     let snapshot = Snapshot::new(tree, Store::Directory(top), Observations::keeping(0), options);
-    Ok(Snapshot { missed, roots, given_roots: usize::from(given.is_some()), locations: vec![resolved], ..snapshot })
+    Ok(Snapshot { missed, roots, locations: vec![resolved], ..snapshot })
 }

@@ -1,6 +1,6 @@
 //! Members as the library's users see them: walking, and reading by path.
 
-use super::Snapshot;
+use super::{Snapshot, select};
 use crate::error::{About, Error, Result};
 use crate::findings::root_hint;
 use crate::links::Verdict;
@@ -79,16 +79,30 @@ impl Snapshot {
     /// Opens the file at `path` for reading. Links are followed, inside the snapshot only.
     pub fn read(&self, path: impl AsRef<Path>) -> Result<impl Read + '_> {
         let path = path::bytes(path.as_ref());
-        let below_root = || {
-            self.roots
-                .iter()
-                .filter(|_| path.starts_with(b"/"))
-                .find_map(|root| self.follow(path::strip_prefix(path, root)?))
+        Entry { snapshot: self, id: self.resolve(path)?, path: path.to_vec() }.read()
+    }
+
+    /// The member that `path` leads to, with every link followed. An absolute one may start with a root.
+    pub(super) fn resolve(&self, path: &[u8]) -> Result<Id> {
+        let roots = if path.starts_with(b"/") { self.roots.all() } else { Vec::new() };
+        let below_root = roots.iter().find_map(|root| self.follow(path::strip_prefix(path, root)?));
+        below_root.or_else(|| self.follow(path)).ok_or_else(|| self.why_not(path))
+    }
+
+    /// The paths to [`Snapshot::read`] for `path`: itself, or those of all but directories that it matches as a glob.
+    pub(crate) fn expand(&self, path: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let asked_for = self.matches.iter().find(|found| found.path == path && !found.ids.is_empty());
+        let mut ids = match asked_for {
+            Some(found) => found.ids.clone(),
+            None if !select::is_glob(path) || self.resolve(path).is_ok() => Vec::new(),
+            None => select::find(&self.tree, &[path.to_vec()], &self.roots.all())?.remove(0).ids,
         };
-        match below_root().or_else(|| self.follow(path)) {
-            Some(id) => Entry { snapshot: self, id, path: path.to_vec() }.read(),
-            None => Err(self.why_not(path)),
+        let leads_to_dir = |id: Id| self.follow(&self.tree.path(id)).is_some_and(|end| self.tree.node(end).is_dir());
+        if !ids.iter().all(|&id| leads_to_dir(id)) {
+            ids.retain(|&id| !leads_to_dir(id));
         }
+        select::sort_as_walked(&self.tree, &mut ids);
+        Ok(if ids.is_empty() { vec![path.to_vec()] } else { ids.into_iter().map(|id| self.tree.path(id)).collect() })
     }
 
     fn why_not(&self, path: &[u8]) -> Error {

@@ -3,33 +3,39 @@
 mod archive;
 mod check;
 mod content;
+mod digest;
 mod directory;
 mod entry;
 mod image;
+mod open;
 mod options;
 mod part;
+mod roots;
 mod scan;
 mod select;
+mod strip;
+mod validate;
 
 pub use check::{Report, check};
 pub(crate) use content::{Content, Opener};
 pub use entry::Entry;
+pub(crate) use image::is_image_directory;
 pub use options::{ImageChoice, OpenOptions};
 
-use crate::error::{About, Error, Remark, Result};
+use crate::error::{Error, Remark, Result};
 use crate::findings::Severity;
-use crate::index::{self, Key};
-use crate::links::{self, Resolver};
+use crate::index::{self, Slot};
+use crate::links::{self, Resolver, Verdict};
 use crate::monitor::Monitor;
 use crate::observation::{Code, Observation, Observations};
-use crate::path;
-use crate::source::{self, Source};
+use crate::source::Source;
 use crate::tree::{Id, TOP, Tree};
 use parking_lot::Mutex;
-use scan::Purpose;
-use select::Selection;
+use roots::Roots;
+use select::{Match, Selection};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 /// A validated, immutable tree, and the way to its contents. It can be shared between threads.
 ///
@@ -53,11 +59,14 @@ pub struct Snapshot {
     seen: Observations,
     /// What could not be captured of a directory.
     pub(crate) missed: Vec<Remark>,
-    /// The paths that the top is known to have had. The first `given_roots` of them came from the user.
-    roots: Vec<Vec<u8>>,
-    given_roots: usize,
-    is_image: bool,
+    pub(crate) roots: Roots,
+    /// For an image, the archive or the directory that holds its layers.
+    holder: Option<Arc<Snapshot>>,
+    /// Whether a file was taken as the top. It is then the only member.
+    pub(crate) is_one_file: bool,
     selection: Selection,
+    /// What each path that was asked for names.
+    matches: Vec<Match>,
     /// The members that were asked for, none below another.
     chosen: Vec<Id>,
     unmatched: Vec<Vec<u8>>,
@@ -66,7 +75,7 @@ pub struct Snapshot {
     pub(crate) locations: Vec<PathBuf>,
     pub(crate) monitor: Monitor,
     /// Where its index belongs, if it was scanned and is worth caching.
-    unsaved: Option<(PathBuf, Key)>,
+    unsaved: Option<Slot>,
 }
 
 enum Store {
@@ -76,23 +85,10 @@ enum Store {
 }
 
 impl Snapshot {
-    /// Reads an archive through and validates it, or captures a directory's members. `-` is standard input.
-    pub fn open(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::open_unsaved(source.as_ref(), options)?;
-        snapshot.save_index();
-        snapshot.unsaved = None;
-        Ok(snapshot)
-    }
-
-    /// The same, leaving it to the caller when to [`Snapshot::save_index`].
-    pub(crate) fn open_unsaved(source: &Path, options: &OpenOptions) -> Result<Snapshot> {
-        Snapshot::load(source, options, Purpose::Read)?.accept(source, options)
-    }
-
     pub(crate) fn save_index(&self) {
-        if let Some((directory, key)) = &self.unsaved {
+        if let Some(slot) = &self.unsaved {
             let layouts: Vec<_> = self.sources().iter().map(|source| &*source.layout).collect();
-            index::store(directory, key, &self.tree, &layouts, &self.seen)
+            index::store(slot, &self.tree, &layouts, &self.seen)
                 .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
         }
     }
@@ -104,43 +100,15 @@ impl Snapshot {
         }
     }
 
-    /// Fails unless there is room for all that reading it out of order could spill.
-    pub(crate) fn require_room(&self) -> std::io::Result<()> {
-        source::require_room(self.sources().iter().map(|source| source.layout.unspilled_len()).sum())
+    /// Makes every temporary file that reading it may come to need, and fails unless there is room to fill them.
+    pub(crate) fn prepare_spills(&self) -> std::io::Result<()> {
+        let of_holder = self.holder.iter().flat_map(|holder| holder.sources());
+        Source::prepare_spills(self.sources().iter().chain(of_holder))
     }
 
     /// Whether some of it can only be decoded in order, so that readers who drift apart would have it spilled.
     pub(crate) fn is_one_way(&self) -> bool {
         self.sources().iter().any(|source| source.layout.unspilled_len() > 0)
-    }
-
-    /// Opens `source` whatever is wrong with it, as far as it goes.
-    fn load(source: &Path, options: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
-        if options.root.as_ref().is_some_and(|root| !root.is_absolute()) {
-            return Err(Error::Unmet(
-                "the root must be an absolute path: the one that the top of the tree had when it was captured".into(),
-            ));
-        }
-        let selection = Selection::new(options)?;
-        let is_dir = source != Path::new("-") && source.metadata().about(path::bytes(source))?.is_dir();
-        let mut snapshot = match &options.image {
-            Some(choice) => image::open(source, is_dir, choice, options, purpose)?,
-            None if is_dir && options.layers.is_empty() => directory::capture(source, &selection, options)?,
-            None => archive::open(
-                part::Part::open_all(std::iter::once(source), options)?,
-                !options.layers.is_empty(),
-                options,
-                purpose,
-                None,
-            )?,
-        };
-        if let Some(root) = &options.root {
-            snapshot.roots.splice(..snapshot.given_roots, [path::bytes(root).to_vec()]);
-            snapshot.given_roots = 1;
-        }
-        snapshot.selection = selection;
-        snapshot.resolver = Mutex::new(Resolver::new(snapshot.roots(true)));
-        Ok(snapshot)
     }
 
     fn new(tree: Tree, store: Store, seen: Observations, options: &OpenOptions) -> Snapshot {
@@ -149,10 +117,11 @@ impl Snapshot {
             store,
             seen,
             missed: Vec::new(),
-            roots: Vec::new(),
-            given_roots: 0,
-            is_image: false,
+            roots: Roots::default(),
+            holder: None,
+            is_one_file: false,
             selection: Selection::default(),
+            matches: Vec::new(),
             chosen: vec![TOP],
             unmatched: Vec::new(),
             resolver: Mutex::default(),
@@ -162,51 +131,14 @@ impl Snapshot {
         }
     }
 
-    /// Refuses what must be refused, and finds the members that were asked for.
-    fn accept(mut self, source: &Path, options: &OpenOptions) -> Result<Snapshot> {
-        let refuses = |code: Code| code.refuses(options.salvage);
-        if let Some(first) = self.seen.list.iter().find(|seen| refuses(seen.code)) {
-            let count: u64 = self.seen.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
-            return Err(Error::Refused {
-                archive: path::bytes(source).to_vec(),
-                first: Box::new(first.clone()),
-                others: count - 1,
-            });
-        }
-        (self.chosen, self.unmatched) = self.selection.choose(&self.tree, &self.roots)?;
-        match (self.unmatched.first().filter(|_| !options.allow_unmatched), self.missed.first()) {
-            (None, _) => Ok(self),
-            (Some(path), None) => Err(Error::NoMatch(path.clone())),
-            (Some(path), Some(missed)) => Err(Error::Unmet(format!(
-                "{}: no such member; {}: {}",
-                path::Shown(path),
-                path::Shown(&missed.path),
-                missed.message
-            ))),
-        }
-    }
-
-    /// The absolute paths that the top had. `infer` allows `/` for a root filesystem.
-    pub(crate) fn roots(&self, infer: bool) -> Vec<Vec<u8>> {
-        let inferred = infer && self.given_roots == 0 && (self.is_image || links::is_root_filesystem(&self.tree));
-        self.roots.iter().cloned().chain(inferred.then(|| b"/".to_vec())).collect()
-    }
-
-    /// The root that the user gave.
-    pub(crate) fn given_root(&self) -> Option<&[u8]> {
-        self.roots[..self.given_roots].first().map(Vec::as_slice)
-    }
-
-    pub(crate) fn verdict(&self, link: Id) -> links::Verdict {
+    pub(crate) fn verdict(&self, link: Id) -> Verdict {
         self.resolver.lock().verdict(&self.tree, link)
     }
 
-    /// The texts that mean what `link` does: the stored one, and its rebased forms.
+    /// The texts that mean what `link` does: the stored one, and its rebased form.
     pub(crate) fn spellings(&self, link: Id) -> impl Iterator<Item = Vec<u8>> {
-        let rebased = if let links::Verdict::Rebased(text) = self.verdict(link) { Some(text) } else { None };
-        // What was left out of a directory cannot prove a link, but the link is the same for all that.
-        let unproven = (!self.is_whole()).then(|| self.resolver.lock().climbed(&self.tree, link)).flatten();
-        [Some(self.tree.target(link).to_vec()), rebased, unproven].into_iter().flatten()
+        let rebased = if let Verdict::Rebased(text) = self.verdict(link) { Some(text) } else { None };
+        std::iter::once(self.tree.target(link).to_vec()).chain(rebased)
     }
 
     /// The member at `path`, with every link on the way followed inside the snapshot.
@@ -226,46 +158,36 @@ impl Snapshot {
 
     /// What a copy of it will lack: what could not be captured, or members that salvage gave up on.
     pub(crate) fn losses(&self) -> Vec<Remark> {
-        // With those two, salvage serves all that the user was told it would.
-        let loses_members = |code: &Code| {
-            code.severity() == Severity::Error && !matches!(code, Code::NoEndMarker | Code::MembersAfterEnd)
-        };
-        let salvaged = !self.is_partial() && self.seen.counts.keys().any(loses_members);
-        self.missed
-            .iter()
-            .cloned()
-            .chain(
-                salvaged.then(|| Remark::exception(b".", "salvaged", "the archive is damaged, so members are missing")),
-            )
-            .collect()
+        let salvaged = Remark::exception(b".", "salvaged", "the archive is damaged, so members may be missing");
+        self.missed.iter().cloned().chain(self.seen.has_errors().then_some(salvaged)).collect()
     }
 
-    /// How many links lead outside, as far as their stored texts tell with none resolved.
-    pub(crate) fn plainly_outside(&self) -> usize {
-        let roots = self.roots(true);
-        let is_rooted = |target: &[u8]| {
-            target.starts_with(b"/") && roots.iter().any(|root| path::strip_prefix(target, root).is_some())
-        };
-        self.tree.far_links().filter(|&link| !is_rooted(self.tree.target(link))).count()
+    /// Fails if it is an incremental dump, or a chain of them, that lacks files. `job` is what would go wrong for that.
+    pub(crate) fn require_complete(&self, job: &str) -> Result<()> {
+        match self.seen.list.iter().find(|seen| seen.code == Code::IncompleteDump) {
+            Some(finding) => Err(Error::Unmet(format!(
+                "cannot {job}: {finding}. If tar was told to exclude those files, give the same --exclude"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// How many links a mount makes inert.
+    pub(crate) fn outside_links(&self) -> usize {
+        self.tree.doubtful_links().filter(|&link| matches!(self.verdict(link), Verdict::Outside(_))).count()
     }
 
     /// A root that would make absolute links resolve, if none is known.
     pub(crate) fn suggested_root(&self) -> Option<Vec<u8>> {
-        if self.given_roots == 0 {
-            links::suggest_root(&self.tree).filter(|root| !self.roots(true).contains(root))
-        } else {
-            None
+        if self.roots.given.is_some() {
+            return None;
         }
-    }
-
-    /// Whether this is an image's own archive or layout, opened as a plain tree.
-    pub(crate) fn looks_like_image(&self) -> bool {
-        !self.is_image && image::is_image(&self.tree)
+        links::suggest_root(&self.tree).filter(|root| !self.roots.all().contains(root))
     }
 
     /// Whether it was made of layers.
     pub(crate) fn is_layered(&self) -> bool {
-        self.is_image || self.sources().len() > 1
+        self.holder.is_some() || self.sources().len() > 1
     }
 
     pub(crate) fn is_directory(&self) -> bool {

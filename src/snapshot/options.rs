@@ -12,13 +12,15 @@ pub struct OpenOptions {
     pub root: Option<PathBuf>,
     /// Leading components to take off each name in an archive.
     pub strip_components: usize,
+    /// The member to take as the top, after stripping. If it is a file, the snapshot is that file alone.
+    pub from: Option<Vec<u8>>,
     /// Read on past an end marker.
     pub ignore_zeros: bool,
     /// Serve the sound members of an archive that would be refused.
     pub salvage: bool,
     /// How much it may hold.
     pub quotas: Quotas,
-    /// OCI layers to stack on it, in order.
+    /// OCI layers, or later GNU incremental dumps, to stack on it, in order.
     pub layers: Vec<PathBuf>,
     /// Open it as a container image.
     pub image: Option<ImageChoice>,
@@ -46,6 +48,7 @@ impl Default for OpenOptions {
         OpenOptions {
             root: None,
             strip_components: 0,
+            from: None,
             ignore_zeros: false,
             salvage: false,
             quotas: Quotas::default(),

@@ -1,12 +1,12 @@
 //! One tar stream of a snapshot, opened but not yet read: the archive, or one of its layers.
 
 use super::OpenOptions;
+use super::digest::Digests;
 use crate::error::{About, Error, Result};
-use crate::host;
+use crate::host::{self, Fingerprint};
 use crate::index::Origin;
 use crate::path;
-use crate::source::{self, Input, ReadAt, WatchedFile};
-use sha2::{Digest as _, Sha256, Sha512};
+use crate::source::{self, Input, WatchedFile};
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
@@ -17,19 +17,16 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Part {
     pub input: Input,
+    /// The file that the input is, or is in.
+    file: Arc<WatchedFile>,
     /// What to call it in an error.
     pub name: Vec<u8>,
-    /// The file that holds it, if that can be known again.
+    /// What the index cache knows it by, if it can be known again.
     pub origin: Option<Origin>,
     pub location: Option<PathBuf>,
-    pub digest: Option<Digest>,
-}
-
-/// What a layer must hash to, as `algorithm:hex`.
-#[derive(Clone, Debug)]
-pub enum Digest {
-    Stored(String),
-    Decompressed(String),
+    /// What it must hash to, if it is a layer of an image.
+    pub digests: Option<Digests>,
+    pub is_device: bool,
 }
 
 impl Part {
@@ -59,35 +56,31 @@ impl Part {
     }
 
     pub fn of_file(file: File, name: &[u8]) -> Result<Part> {
-        let file = WatchedFile::new(file).about(name)?;
-        let (location, identity) = (std::fs::read_link(host::proc_path(&file.file)).ok(), file.identity);
-        // A device's times say nothing of its contents. Nor does the identity of a file on a filesystem that makes up
-        // its ctime and reuses its numbers from mount to mount, as ours does.
-        let can_be_known =
-            identity.size == file.len() && !(identity.ctime == identity.mtime && host::is_on_fuse(&file.file));
-        let origin = location
-            .as_ref()
-            .filter(|_| can_be_known)
-            .map(|location| Origin { path: path::bytes(location).to_vec(), identity });
-        Ok(Part { input: Arc::new(file), name: name.to_vec(), origin, location, digest: None })
+        let is_device = file.metadata().about(name)?.file_type().is_block_device();
+        let file = Arc::new(WatchedFile::new(file).about(name)?);
+        let location = std::fs::read_link(host::proc_path(&file.file)).ok();
+        // A device's times say nothing of its contents.
+        let fingerprint = Fingerprint::of(&file.file, file.identity).filter(|_| !is_device);
+        let origin = location.as_ref().zip(fingerprint).map(|(location, fingerprint)| Origin {
+            path: path::bytes(location).to_vec(),
+            fingerprint,
+            member: None,
+        });
+        Ok(Part { input: file.clone(), file, name: name.to_vec(), origin, location, digests: None, is_device })
     }
-}
 
-/// The digest of `input` in the algorithm of `expected`, if the two differ. An unknown algorithm never matches.
-pub fn mismatch(input: &dyn ReadAt, expected: &str) -> io::Result<Option<String>> {
-    fn hash<D: sha2::Digest>(input: &dyn ReadAt, mut hasher: D) -> io::Result<String> {
-        let mut buffer = vec![0; source::fit(256 * 1024, 0, input.len())];
-        let mut offset = 0;
-        while let count @ 1.. = input.read_at(&mut buffer, offset)? {
-            hasher.update(&buffer[..count]);
-            offset += count as u64;
-        }
-        input.verify().map(|()| hex::encode(hasher.finalize()))
+    /// The member of this archive at `path`, which `input` reads.
+    pub fn member(&self, path: &[u8], input: Input) -> Part {
+        let origin = self.origin.clone().map(|outer| Origin { member: Some(path.to_vec()), ..outer });
+        Part { input, name: path::join(&self.name, path), origin, is_device: false, ..self.clone() }
     }
-    let found = if expected.starts_with("sha512:") {
-        format!("sha512:{}", hash(input, Sha512::new())?)
-    } else {
-        format!("sha256:{}", hash(input, Sha256::new())?)
-    };
-    Ok((found != expected).then_some(found))
+
+    pub fn with_digests(self, digests: Digests) -> Part {
+        Part { digests: Some(digests), ..self }
+    }
+
+    /// Whether what is read of it from now on may be cached under its origin.
+    pub fn has_settled(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.fingerprint.has_settled(&self.file.file))
+    }
 }

@@ -1,101 +1,97 @@
-//! Reading tar streams through: the codec, the scanner and the tree's builder, each feeding the next.
+//! Building the tree of an archive, or of a stack of layers, while each stream is validated.
 
 use super::OpenOptions;
-use super::part::{self, Digest, Part};
+use super::part::Part;
+use super::validate::{self, Purpose, Take, Validated};
 use crate::error::{About, Error, Result};
-use crate::findings::{self, Severity};
+use crate::host::accounts::Accounts;
 use crate::index::Scan;
 use crate::member::Member;
-use crate::observation::{Code, Observation, Observations};
-use crate::source::{self, BlockCache, Layout, Pass, Source};
-use crate::tar::{self, ScanOptions};
-use crate::tree::Builder;
-use crate::{limits, parallel, tar_block};
+use crate::observation::Code;
+use crate::source::Pass;
+use crate::tree::{Builder, LayerKind};
+use crate::{limits, links, parallel};
 use crossbeam_channel::Receiver;
+use std::io;
 use std::mem::replace;
-use std::sync::Arc;
 
 /// Members handed to the builder at a time.
 const BATCH: usize = 512;
 /// A member that weighs more than this ends its batch, so that few such wait at once.
 const HEAVY: usize = 16 * 1024;
 
-/// Takes a member, and returns whether to go on.
-type Take<'a> = &'a mut (dyn FnMut(&mut Member) -> bool + Send);
-
-/// What an archive is opened for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    Read,
-    /// The archive itself is read, and all findings are kept.
-    Check {
-        strict: bool,
-    },
-}
-
-impl Purpose {
-    pub fn observations(self) -> Observations {
-        Observations::keeping(if matches!(self, Purpose::Check { .. }) { 100_000 } else { 100 })
-    }
-}
-
 /// Scans `parts`, as a stack of layers if `layered`.
 pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpose) -> Result<Scan> {
     options.monitor.expect("validating", parts.iter().map(|part| part.input.len()).sum());
     let mut builder = Builder::new(options.quotas.members, options.strip_components);
-    let (mut layouts, mut seen) = (Vec::new(), purpose.observations());
-    let read = |number: usize, take: Take<'_>| {
-        // An image's layers are read out of the archive that holds them, even by `check`.
-        let finds_entries = purpose == Purpose::Read || options.image.is_some();
+    let (mut layouts, mut seen, mut accounts) = (Vec::new(), purpose.observations(), Accounts::default());
+    let read = |part: &Part, take: Take<'_>| {
         let pass = Pass {
             monitor: &options.monitor,
             salvage: options.salvage,
-            finds_entries,
+            // An image's layers are read out of the archive that holds them, even by `check`.
+            finds_entries: purpose == Purpose::Read || options.image.is_some(),
             keeps: options.read_all && !layered,
+            size_quota: options.quotas.size,
         };
-        scan_part(&parts[number], pass, options, purpose, take).about(&parts[number].name)
+        validate::part(part, pass, options, purpose, take)
     };
     if layered {
-        let collect = |number| {
+        let collect = |part| {
             let mut members = Vec::new();
-            let scanned = read(number, &mut |member| {
+            let validated = read(part, &mut |member| {
                 members.push(member.clone());
                 true
             });
-            scanned.map(|(layout, found)| (members, layout, found))
+            (part, members, validated)
         };
         let mut has_room = true;
-        parallel::ordered_map(0..parts.len(), limits::LAYERS, collect, |layer| {
-            let (members, layout, mut found) = layer?;
-            has_room = has_room && builder.add_layer(layouts.len() as u8, &members, &mut found);
+        parallel::ordered_map(parts.iter(), limits::LAYERS, collect, |(part, members, validated)| {
+            let Validated { layout, seen: mut found, accounts: named } = validated.about(&part.name)?;
+            // To a container runtime, a listing means nothing.
+            let is_dump = part.digests.is_none() && members.iter().any(|member| member.listing.is_some());
+            let kind = if is_dump { LayerKind::Dump } else { LayerKind::Oci };
+            has_room =
+                has_room && builder.add_layer(layouts.len() as u8, kind, &members, &mut found).about(&part.name)?;
             seen.absorb(found, Some(layouts.len()));
+            accounts.extend(named);
             layouts.push(layout);
             Ok::<(), Error>(())
         })?;
     } else {
         let mut placed = purpose.observations();
-        let (layout, found) = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(0, take))?;
-        seen.absorb(found, None);
+        let validated = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(&parts[0], take));
+        let validated = validated.about(&parts[0].name)?;
+        seen.absorb(validated.seen, None);
         seen.absorb(placed, None);
-        layouts.push(layout);
+        accounts = validated.accounts;
+        layouts.push(validated.layout);
     }
-    let tree = builder.finish();
+    builder.settle_dumps(&mut seen).about(parts.first().map_or(b"", |part| &part.name))?;
+    let tree = links::finish_tree(builder);
     if tree.summary.size > options.quotas.size && !seen.has(Code::QuotaPassed) {
         seen.push(options.quotas.size_passed());
     }
-    Ok(Scan { tree, layouts, seen })
+    Ok(Scan { tree, layouts, seen, accounts })
 }
 
 /// Runs `scan`, while another thread hands the members that it finds to `add`, until that returns false.
-fn build_meanwhile<T>(mut add: impl FnMut(&Member) -> bool + Send, scan: impl FnOnce(Take<'_>) -> T) -> T {
+fn build_meanwhile<T>(
+    mut add: impl FnMut(&Member) -> io::Result<bool> + Send,
+    scan: impl FnOnce(Take<'_>) -> io::Result<T>,
+) -> io::Result<T> {
     // Batches go round, and their members with them, so that names are not allocated again.
     let (emptied, to_fill) = crossbeam_channel::unbounded();
     let build = move |batches: Receiver<(Vec<Member>, usize)>| {
-        batches.into_iter().all(|(batch, count)| {
-            let has_room = batch[..count].iter().all(&mut add);
+        for (batch, count) in batches {
+            for member in &batch[..count] {
+                if !add(member)? {
+                    return Ok(());
+                }
+            }
             let _ = emptied.send(batch);
-            has_room
-        })
+        }
+        io::Result::Ok(())
     };
     let scan = move |send: parallel::Outlet<'_, _>| {
         let (mut batch, mut count) = (Vec::new(), 0);
@@ -109,85 +105,6 @@ fn build_meanwhile<T>(mut add: impl FnMut(&Member) -> bool + Send, scan: impl Fn
         send((batch, count));
         scanned
     };
-    parallel::pipe(4, scan, build).0
-}
-
-fn scan_part(
-    part: &Part,
-    pass: Pass<'_>,
-    options: &OpenOptions,
-    purpose: Purpose,
-    take: Take<'_>,
-) -> std::io::Result<(Layout, Observations)> {
-    let mut seen = purpose.observations();
-    let scan_options = ScanOptions {
-        ignore_zeros: options.ignore_zeros,
-        salvage: options.salvage,
-        vouched_for: part.digest.is_some(),
-        quotas: options.quotas,
-    };
-    let mut read = || {
-        source::scan(&part.input, pass, |stream| {
-            tar::scan(stream, scan_options, &mut seen, |member, seen| {
-                if purpose == (Purpose::Check { strict: true }) {
-                    findings::strict_objections(member).for_each(|objection| seen.push(objection.at(member.offset)));
-                }
-                take(member)
-            })
-        })
-    };
-    let (mut wrong_digest, scanned) = match &part.digest {
-        Some(Digest::Stored(digest)) => parallel::both(|| part::mismatch(&*part.input, digest), read),
-        _ => (Ok(None), read()),
-    };
-    let ((), mut layout, faults) = scanned?;
-    let mut seen = explain(seen, faults, &layout, purpose);
-    if let Some(Digest::Decompressed(digest)) = &part.digest
-        && (options.salvage || !seen.has_errors())
-    {
-        layout.damaged.clear();
-        let shared = Arc::new(layout);
-        wrong_digest = part::mismatch(&Source::new(part.input.clone(), shared.clone(), &BlockCache::new(None)), digest);
-        layout = Layout::clone(&shared);
-    }
-    if let (Some(found), Some(Digest::Stored(expected) | Digest::Decompressed(expected))) =
-        (wrong_digest?, &part.digest)
-    {
-        // Whatever else seemed wrong with it follows from this.
-        seen = purpose.observations();
-        seen.push(Observation::new(
-            Code::BadDigest,
-            format!("the layer's digest is {found}, and the image says {}", crate::path::Shown(expected.as_bytes())),
-        ));
-        layout.damaged = std::iter::once(0..layout.len).collect();
-    }
-    Ok((layout, seen))
-}
-
-/// Joins what the codec and the scanner saw, so that one fault gives one finding.
-fn explain(mut seen: Observations, faults: Vec<Observation>, layout: &Layout, purpose: Purpose) -> Observations {
-    let mut all = purpose.observations();
-    for mut fault in faults {
-        if fault.code.severity() == Severity::Error {
-            // To the scanner, a stream that the codec gave up on just ends.
-            fault.member = seen
-                .list
-                .iter()
-                .find(|seen| seen.code == Code::Truncated && fault.code == Code::Truncated)
-                .and_then(|cut| cut.member.clone());
-            seen.forget(Code::Truncated);
-            seen.forget(Code::NoEndMarker);
-            if layout.len < tar_block::SIZE as u64 {
-                seen.forget(Code::NotTar);
-            }
-        }
-        all.push(fault);
-    }
-    for not_tar in seen.list.iter_mut().filter(|seen| seen.code == Code::NotTar) {
-        let subject =
-            layout.codec.map_or("it is".into(), |codec| format!("it is {} data, and what that holds is", codec.name()));
-        (not_tar.cause, not_tar.offset) = (format!("not a tar archive: {subject} {}", not_tar.cause), None);
-    }
-    all.absorb(seen, None);
-    all
+    let (scanned, built) = parallel::pipe(4, scan, build)?;
+    built.and(scanned)
 }

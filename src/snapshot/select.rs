@@ -14,12 +14,12 @@ pub struct Selection {
     excludes: Option<Gitignore>,
 }
 
-fn is_glob(path: &[u8]) -> bool {
+pub(super) fn is_glob(path: &[u8]) -> bool {
     path.iter().any(|byte| b"*?[{".contains(byte))
 }
 
 /// The ways to read `path`: from the top, and from a root if it is absolute.
-fn readings<'a>(path: &'a [u8], roots: &'a [Vec<u8>]) -> impl Iterator<Item = Vec<u8>> + 'a {
+pub(super) fn readings<'a>(path: &'a [u8], roots: &'a [Vec<u8>]) -> impl Iterator<Item = Vec<u8>> + 'a {
     let below_roots = roots.iter().filter(|_| path.starts_with(b"/")).filter_map(|root| path::strip_prefix(path, root));
     below_roots.chain([path]).map(path::normalize)
 }
@@ -71,6 +71,11 @@ impl Selection {
         })
     }
 
+    /// One that takes only `path`.
+    pub fn only(path: &[u8]) -> Selection {
+        Selection { paths: vec![path.to_vec()], excludes: None }
+    }
+
     pub fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
         self.excludes.as_ref().is_some_and(|excludes| excludes.matched(path::host(path), is_dir).is_ignore())
     }
@@ -104,60 +109,102 @@ impl Selection {
         }
     }
 
-    /// The members that the paths name, in the order of a walk, with none below another or excluded; and
-    /// the paths that name none.
-    pub fn choose(&self, tree: &Tree, roots: &[Vec<u8>]) -> Result<(Vec<Id>, Vec<Vec<u8>>)> {
-        if self.paths.is_empty() {
-            return Ok((vec![TOP], Vec::new()));
-        }
-        let (mut chosen, mut globs, mut patterns) = (HashSet::new(), GlobSetBuilder::new(), Vec::new());
-        let mut unmatched = Vec::new();
+    /// The members of `matches` in the order of a walk, with none below another or excluded.
+    pub fn choose(&self, tree: &Tree, matches: &[Match]) -> Result<Vec<Id>> {
         let is_excluded = |id: Id| self.excludes.is_some() && self.excludes(&tree.path(id), tree.node(id).is_dir());
-        for wanted in &self.paths {
-            // A name that is there is meant as it stands, even with a `*` or a `[` in it.
-            if let Some(id) = readings(wanted, roots).find_map(|path| tree.lookup(&path)) {
-                if tree.ancestry(id).any(is_excluded) {
-                    return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Shown(wanted))));
-                }
-                chosen.insert(id);
-                continue;
-            }
-            match readings(wanted, roots).next().as_deref().and_then(glob) {
-                Some(glob) => {
-                    globs.add(glob);
-                    patterns.push(Some(wanted));
-                }
-                None => unmatched.push(wanted.clone()),
+        for found in matches.iter().filter(|found| !found.is_glob && !found.ids.is_empty()) {
+            if found.ids.iter().all(|&id| tree.ancestry(id).any(is_excluded)) {
+                return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Shown(&found.path))));
             }
         }
-        if !patterns.is_empty() {
-            let globs = globs.build().map_err(|error| Error::Unmet(Shown(error.to_string().as_bytes()).to_string()))?;
-            let mut walk = Walk::new(tree, TOP);
-            while let Some(id) = walk.next() {
-                for number in globs.matches(path::host(walk.path())) {
-                    patterns[number] = None;
-                    chosen.insert(id);
-                }
-            }
-        }
-        unmatched.extend(patterns.into_iter().flatten().cloned());
-        if chosen.contains(&TOP) {
-            return Ok((vec![TOP], unmatched));
+        let chosen: HashSet<Id> = matches.iter().flat_map(|found| &found.ids).copied().collect();
+        if matches.is_empty() || chosen.contains(&TOP) {
+            return Ok(vec![TOP]);
         }
         let stands =
             |&id: &Id| !tree.ancestry(id).any(|above| (above != id && chosen.contains(&above)) || is_excluded(above));
         let mut ids: Vec<Id> = chosen.iter().copied().filter(stands).collect();
-        ids.sort_by_cached_key(|&id| {
-            tree.ancestry(id).map(|id| tree.name(id)).collect::<Vec<_>>().into_iter().rev().collect::<Vec<_>>()
-        });
-        Ok((ids, unmatched))
+        sort_as_walked(tree, &mut ids);
+        Ok(ids)
     }
+}
+
+pub fn sort_as_walked(tree: &Tree, ids: &mut [Id]) {
+    ids.sort_by_cached_key(|&id| {
+        let mut names: Vec<_> = tree.ancestry(id).map(|id| tree.name(id)).collect();
+        names.reverse();
+        names
+    });
+}
+
+/// What one path that was asked for names.
+pub struct Match {
+    pub path: Vec<u8>,
+    pub ids: Vec<Id>,
+    /// Whether no member has it as its name, so that it can only be a glob.
+    pub is_glob: bool,
+}
+
+/// What each of `paths` names in `tree`.
+pub fn find(tree: &Tree, paths: &[Vec<u8>], roots: &[Vec<u8>]) -> Result<Vec<Match>> {
+    let mut matches = Vec::new();
+    let mut globs = GlobSetBuilder::new();
+    // For each glob, its place among the matches.
+    let mut places = Vec::new();
+    for path in paths {
+        // A name that is there is meant as it stands, even with a `*` or a `[` in it.
+        let named = readings(path, roots).find_map(|reading| tree.lookup(&reading));
+        if let Some(glob) = readings(path, roots).next().filter(|_| named.is_none()).as_deref().and_then(glob) {
+            globs.add(glob);
+            places.push(matches.len());
+        }
+        matches.push(Match { path: path.clone(), ids: named.into_iter().collect(), is_glob: named.is_none() });
+    }
+    if !places.is_empty() {
+        let globs = globs.build().map_err(|error| Error::Unmet(Shown(error.to_string().as_bytes()).to_string()))?;
+        let mut walk = Walk::new(tree, TOP);
+        while let Some(id) = walk.next() {
+            for number in globs.matches(path::host(walk.path())) {
+                matches[places[number]].ids.push(id);
+            }
+        }
+    }
+    Ok(matches)
 }
 
 impl Snapshot {
     /// The paths that were asked for and name nothing, which takes [`OpenOptions::allow_unmatched`].
     pub fn unmatched(&self) -> &[Vec<u8>] {
         &self.unmatched
+    }
+
+    /// The error for a `path` that names nothing.
+    pub(crate) fn no_match(&self, path: &[u8]) -> Error {
+        let Some(missed) = self.missed.first() else { return Error::NoMatch(path.to_vec()) };
+        Error::Unmet(format!("{}: no such member; {}: {}", Shown(path), Shown(&missed.path), missed.message))
+    }
+
+    /// What may have been meant by a `path` that names nothing.
+    pub(crate) fn near_match(&self, path: &[u8]) -> Option<String> {
+        let tree = &self.tree;
+        let normal = path::normalize(path);
+        let names_something =
+            |other: &[u8]| find(tree, &[other.to_vec()], &[]).is_ok_and(|matches| !matches[0].ids.is_empty());
+        let at_any_depth = path::join(b"**", &normal);
+        // Of a directory, only what the path could match has been looked at.
+        if is_glob(&normal) && !normal.contains(&b'/') && (self.is_directory() || names_something(&at_any_depth)) {
+            return Some(format!(
+                "a `*` stays within one directory, and '{}' matches at any depth",
+                Shown(&at_any_depth)
+            ));
+        }
+        let mut entries = tree.sorted(TOP);
+        let only_top = entries.next().filter(|_| entries.next().is_none() && !self.is_directory())?;
+        let below_top = path::join(tree.name(only_top), &normal);
+        names_something(&below_top).then(|| {
+            let top = Shown(tree.name(only_top));
+            format!("everything is in the directory {top}, so give {}, or --from {top}", Shown(&below_top))
+        })
     }
 
     pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {

@@ -1,11 +1,12 @@
 //! bzip2. Blocks start at any bit and are found by their magic; each is then decoded as a stream of its own.
 
-use super::codec::{Codec, damage};
+use super::codec::{Codec, damage, out_of_memory};
 use super::feed::{Feed, decode_up_to};
 use super::input::{Input, Reader};
 use super::layout::Piece;
 use crate::parallel::{self, Buffers};
-use std::io::{self, BufRead, Cursor, ErrorKind, Read};
+use bzip2::{Decompress, Status};
+use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -31,7 +32,12 @@ fn checksum(input: &Input, bit: u64) -> io::Result<u32> {
 }
 
 /// The output of one block.
-pub struct Block(bzip2::bufread::BzDecoder<Cursor<Vec<u8>>>);
+pub struct Block {
+    /// The block as a stream of its own.
+    stream: Vec<u8>,
+    decoder: Decompress,
+    has_ended: bool,
+}
 
 pub fn open(input: &Input, piece: &Piece) -> io::Result<Block> {
     let mut stream = [b"BZh9", &bits(input, piece.input.clone())?[..]].concat();
@@ -40,12 +46,25 @@ pub fn open(input: &Input, piece: &Piece) -> io::Result<Block> {
     let last = u128::from(stream.pop().unwrap_or(0)) >> (8 - used);
     let tail = (last << MAGIC_BITS | u128::from(END_MAGIC)) << 32 | u128::from(checksum(input, piece.input.start)?);
     stream.extend(&(tail << (48 - used)).to_be_bytes()[..11]);
-    Ok(Block(bzip2::bufread::BzDecoder::new(Cursor::new(stream))))
+    Ok(Block { stream, decoder: Decompress::new(false), has_ended: false })
 }
 
 impl Read for Block {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).map_err(damage)
+        if self.has_ended {
+            return Ok(0);
+        }
+        let before = self.decoder.total_out();
+        let unread = &self.stream[self.decoder.total_in() as usize..];
+        let status = self.decoder.decompress(unread, buffer).map_err(damage)?;
+        let count = (self.decoder.total_out() - before) as usize;
+        self.has_ended = status == Status::StreamEnd;
+        match status {
+            Status::MemNeeded => Err(out_of_memory()),
+            // All of the input was given, so no later call would do better.
+            _ if count == 0 && !self.has_ended => Err(damage("a block has no end")),
+            _ => Ok(count),
+        }
     }
 }
 
@@ -96,6 +115,30 @@ fn decode(input: &Input, bits: Range<u64>, buffers: &Buffers) -> io::Result<Vec<
     Ok(output)
 }
 
+/// Decodes the block at the start of `bits`, which run to the end of a file that is cut short. If the cut is within the
+/// magic that follows the block, the block is whole. Returns its own bits and its output.
+fn decode_before_cut(input: &Input, bits_left: Range<u64>, buffers: &Buffers) -> io::Result<Option<Decoded>> {
+    let len = (bits_left.end - bits_left.start).min(MAGIC_BITS);
+    let last_bytes = bits(input, bits_left.end - len..bits_left.end)?;
+    let last_bits = last_bytes.iter().fold(0, |all, &byte| all << 8 | u64::from(byte)) >> (len.wrapping_neg() % 8);
+    for count in (1..len).rev() {
+        let starts = |magic: &u64| magic >> (MAGIC_BITS - count) == last_bits & ((1 << count) - 1);
+        if ![BLOCK_MAGIC, END_MAGIC].iter().any(starts) {
+            continue;
+        }
+        let block = bits_left.start..bits_left.end - count;
+        match decode(input, block.clone(), buffers) {
+            Ok(output) => return Ok(Some((block, output))),
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(None)
+}
+
+/// The bits of a block, and its output.
+type Decoded = (Range<u64>, Vec<Vec<u8>>);
+
 /// What the scan expects at the next mark.
 struct State {
     /// The bit at which the next block or end of stream must start. `None` after the last stream.
@@ -136,7 +179,8 @@ impl State {
                 feed.checked(span.end / 8);
                 feed.reached(span.end / 8)?;
             }
-            Some(Err(error)) => self.failed = Some((error, tries + 1)),
+            Some(Err(error)) if error.kind() == ErrorKind::InvalidData => self.failed = Some((error, tries + 1)),
+            Some(Err(error)) => return Err(error),
             None if checksum(input, next)? != self.sum => return Err(damage("the stream's checksum does not match")),
             None => {
                 (self.sum, self.end) = (0, (next + MAGIC_BITS + 32).div_ceil(8));
@@ -165,10 +209,17 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     parallel::ordered_map(spans, threads + 1, work, |result| {
         result.and_then(|(span, output)| state.take(feed, span, output))
     })?;
-    match (state.next, state.failed) {
+    match (state.next, state.failed.take()) {
         (None, _) => Ok(state.end),
         // A block with a mark after it was all there.
         (_, Some((error, 2..))) => Err(error),
-        _ => Err(ErrorKind::UnexpectedEof.into()),
+        (Some(next), failed) => {
+            if failed.is_some()
+                && let Some((block, output)) = decode_before_cut(input, next..input.len() * 8, buffers)?
+            {
+                state.take(feed, block, Some(Ok(output)))?;
+            }
+            Err(ErrorKind::UnexpectedEof.into())
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::feed::Feed;
 use super::input::{Input, array};
 use super::layout::Piece;
 use super::{bzip2, gzip, lz4, xz, zstd};
-use crate::tar_block;
+use crate::{limits, tar_block};
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read};
 
@@ -19,12 +19,32 @@ pub enum Codec {
     Lz4,
 }
 
-/// The output of one piece. Errors are `UnexpectedEof` for input that is cut short, `InvalidData` for damage, and
-/// `OutOfMemory` for a window past the limit; any other is the host's.
+/// The output of one piece. An error is the archive's fault if it is `UnexpectedEof`, for input that is cut short, or
+/// comes from [`damage`] or [`Undecodable`]. Any other is our own trouble, such as a lack of memory.
 pub type Decoder = Box<dyn Read + Send>;
 
 pub fn damage(cause: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
+}
+
+/// Why a stream that may well be sound is not decoded.
+#[derive(Debug, thiserror::Error)]
+pub enum Undecodable {
+    #[error("asks for more history than it may: past the limit of {} bytes", limits::WINDOW)]
+    WindowTooLarge,
+    #[error("was compressed with a dictionary, which is not in the file")]
+    NeedsDictionary,
+}
+
+impl From<Undecodable> for io::Error {
+    fn from(cause: Undecodable) -> Self {
+        io::Error::new(io::ErrorKind::Unsupported, cause)
+    }
+}
+
+/// The error for a decoder that could not allocate what it needs.
+pub fn out_of_memory() -> io::Error {
+    io::Error::new(io::ErrorKind::OutOfMemory, "there is not enough memory to decompress it")
 }
 
 /// The offset after any skippable frames at `offset`. zstd and lz4 share them.
@@ -59,19 +79,21 @@ impl Codec {
     }
 
     /// The format of `input`, by its content.
-    pub(super) fn of(input: &Input) -> io::Result<Option<Codec>> {
+    pub(crate) fn of(input: &Input) -> io::Result<Option<Codec>> {
         let start = input.peek(0, tar_block::SIZE)?;
         // A tar starts with a name, which may start with a magic: `BZh9.txt`.
         if tar_block::is_header(&start) {
             return Ok(None);
         }
         let codec = Codec::by_magic(&start);
-        let is_lz4 = || {
-            after_skippable(input, 0)
-                .and_then(|first| Codec::at(input, first))
-                .is_ok_and(|first| first == Some(Codec::Lz4))
-        };
-        Ok(if codec == Some(Codec::Zstd) && is_lz4() { Some(Codec::Lz4) } else { codec })
+        if codec != Some(Codec::Zstd) {
+            return Ok(codec);
+        }
+        match after_skippable(input, 0) {
+            Ok(first) if Codec::at(input, first)? == Some(Codec::Lz4) => Ok(Some(Codec::Lz4)),
+            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
+            _ => Ok(codec),
+        }
     }
 
     /// Decodes all of the input into `feed`. Returns the offset at which the compressed stream ends.

@@ -1,6 +1,6 @@
 //! The decoding half of a scan: what a codec pours its output into.
 
-use super::codec::{Codec, Decoder};
+use super::codec::{Codec, Decoder, Undecodable};
 use super::handover::{Chunk, Handover};
 use super::input::{Input, Reader, read_some};
 use super::layout::{Entries, Layout, Piece, is_long};
@@ -19,6 +19,8 @@ pub struct Job {
     pub piece: Piece,
     /// Its decoded length, where the framing gives it.
     pub len: Option<u64>,
+    /// Whether a checksum covers all of its output.
+    pub has_checksum: bool,
 }
 
 pub struct Feed<'a> {
@@ -29,6 +31,8 @@ pub struct Feed<'a> {
     pub out: u64,
     /// Whether the piece being decoded is likely to be a long one.
     pub is_in_long_piece: bool,
+    /// Whether a checksum has covered all of the output so far.
+    pub has_checksums: bool,
     pub pass: Pass<'a>,
     codec: Codec,
     send: Outlet<'a, Chunk>,
@@ -59,6 +63,7 @@ impl<'a> Feed<'a> {
             handover,
             out: 0,
             is_in_long_piece: false,
+            has_checksums: true,
             codec,
             pass,
             send,
@@ -74,11 +79,17 @@ impl<'a> Feed<'a> {
     pub fn run(mut self) -> io::Result<(Layout, Vec<Observation>)> {
         match self.codec.scan(&mut self) {
             Ok(end) => self.note_trailing_bytes(end)?,
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            // This is how `push` says that the scanner has stopped listening.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe && error.raw_os_error().is_none() => {}
             Err(error) => self.note_fault(error)?,
         }
         (self.send)(Chunk::end(self.out));
-        Ok((self.entries.finish(self.codec, self.out, self.damaged), self.seen))
+        let layout = Layout {
+            stored_len: self.input.len(),
+            has_checksums: self.has_checksums,
+            ..self.entries.finish(self.codec, self.out, self.damaged)
+        };
+        Ok((layout, self.seen))
     }
 
     fn note_trailing_bytes(&mut self, end: u64) -> io::Result<()> {
@@ -108,8 +119,13 @@ impl<'a> Feed<'a> {
                 format!("the {name} stream is cut short: the file ends after {} bytes", self.input.len()),
             )
             .at(self.out),
-            ErrorKind::OutOfMemory => {
-                Observation::new(Code::WindowTooLarge, format!("the {name} stream {error}")).at(self.out)
+            ErrorKind::Unsupported => {
+                let code = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+                    Some(Undecodable::WindowTooLarge) => Code::WindowTooLarge,
+                    Some(Undecodable::NeedsDictionary) => Code::NeedsDictionary,
+                    None => return Err(error),
+                };
+                Observation::new(code, format!("the {name} stream {error}")).at(self.out)
             }
             ErrorKind::InvalidData => {
                 // Damage shows late or only in the checksum, so all since the last good one is in doubt.
@@ -182,6 +198,7 @@ impl<'a> Feed<'a> {
             let (job, blocks, rest) = started?;
             let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
             self.checked(from);
+            self.has_checksums &= job.has_checksum;
             self.begin(job.piece, &[])?;
             self.is_in_long_piece = job.len.map_or(matches!(rest, Ok(Some(_))), is_long);
             blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;

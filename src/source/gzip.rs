@@ -90,13 +90,16 @@ impl Members {
 
     /// Decodes some more into `unread`.
     fn step(&mut self) -> io::Result<()> {
+        // A decoder that entered in the middle of a member knows nothing of its trailer. That is passed over only now,
+        // so that the output before it can be read even if the file ends within it.
+        if self.between_members && self.inflater.decoder.format() == Format::Deflate {
+            self.reader.read_exact(&mut [0; TRAILER])?;
+            *self.inflater.decoder = Decoder::new(Format::Gzip);
+            return Ok(());
+        }
         let step = self.inflater.step(self.reader.fill_buf()?)?;
         self.reader.consume(step.consumed);
         (self.unread, self.between_members) = (step.output, step.done);
-        if step.done && self.inflater.decoder.format() == Format::Deflate {
-            self.reader.read_exact(&mut [0; TRAILER])?;
-            *self.inflater.decoder = Decoder::new(Format::Gzip);
-        }
         Ok(())
     }
 }
@@ -141,7 +144,7 @@ fn next_job(input: &Input, offset: &mut u64) -> io::Result<Option<Job>> {
         *offset += stored;
         len += decoded;
     }
-    Ok((*offset > from).then(|| Job { piece: Piece::new(from..*offset, 0), len: Some(len) }))
+    Ok((*offset > from).then(|| Job { piece: Piece::new(from..*offset, 0), len: Some(len), has_checksum: true }))
 }
 
 pub(super) fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
@@ -155,7 +158,7 @@ pub(super) fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     }
     let finder = Finder::new(input);
     let (end, searched) =
-        parallel::pipe(8, |send| scan_in_order(feed, offset, &finder, send), |checkpoints| finder.search(checkpoints));
+        parallel::pipe(8, |send| scan_in_order(feed, offset, &finder, send), |checkpoints| finder.search(checkpoints))?;
     searched?;
     feed.entries.merge(finder.into_entries());
     end

@@ -41,6 +41,10 @@ pub struct Layout {
     pub codec: Option<Codec>,
     /// The length of the decompressed stream.
     pub len: u64,
+    /// How much of the file is the archive. It is all of it, but for the zeros of a download that stopped.
+    pub stored_len: u64,
+    /// Whether the compression has checksums over all of the stream.
+    pub has_checksums: bool,
     pub pieces: Vec<Piece>,
     /// Ranges of the decompressed stream that failed a checksum, in order.
     pub damaged: Vec<Range<u64>>,
@@ -53,7 +57,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn plain(len: u64) -> Layout {
-        Layout { len, ..Layout::default() }
+        Layout { len, stored_len: len, ..Layout::default() }
     }
 
     /// The decompressed range of each piece.
@@ -154,7 +158,7 @@ impl Entries {
             pieces: self.pieces,
             damaged,
             windows: Table::Owned(self.windows),
-            spill: Arc::default(),
+            ..Layout::default()
         }
     }
 }

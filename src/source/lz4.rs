@@ -1,6 +1,6 @@
 //! The LZ4 frame format, and the legacy one of `lz4 -l`. Any block can be entered; a linked one needs a window.
 
-use super::codec::{after_skippable, damage};
+use super::codec::{Undecodable, after_skippable, damage};
 use super::feed::Feed;
 use super::input::{Input, array};
 use super::layout::Piece;
@@ -22,6 +22,7 @@ impl Frame {
     const BLOCK_SUMS: u32 = 0x10;
     const SIZED: u32 = 0x08;
     const CONTENT_SUM: u32 = 0x04;
+    const DICTIONARY: u32 = 0x01;
     const LEGACY: Frame = Frame(Frame::INDEPENDENT | 23 << 8);
 
     fn has(self, flag: u32) -> bool {
@@ -107,16 +108,19 @@ impl Walk {
         }
         let [flags, sizes] = array(&self.input, self.offset)?;
         let frame = Frame(u32::from(flags) | (8 + 2 * u32::from(sizes >> 4 & 7)) << 8);
-        let len = if frame.has(Frame::SIZED) { 10 } else { 2 };
+        let len = 2 + 8 * usize::from(frame.has(Frame::SIZED)) + 4 * usize::from(frame.has(Frame::DICTIONARY));
         let mut descriptor = vec![0; len + 1];
         self.input.read_exact_at(&mut descriptor, self.offset)?;
         self.offset += descriptor.len() as u64;
-        // Version 1, with no dictionary, and a block size of 64 KiB to 4 MiB.
-        if flags & 0xc3 != 0x40
+        // Version 1, and a block size of 64 KiB to 4 MiB.
+        if flags & 0xc2 != 0x40
             || sizes & 0xcf != 0x40
             || descriptor[len] != (XxHash32::oneshot(0, &descriptor[..len]) >> 8) as u8
         {
             return Err(damage("bad frame header"));
+        }
+        if frame.has(Frame::DICTIONARY) {
+            return Err(Undecodable::NeedsDictionary.into());
         }
         self.stated_len = descriptor[2..len].try_into().ok().map(u64::from_le_bytes);
         Ok(Some(frame))
@@ -218,6 +222,7 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
             if block.frame.has(Frame::CONTENT_SUM) {
                 content.write(&block.bytes);
             }
+            feed.has_checksums &= block.frame.has(Frame::CONTENT_SUM | Frame::BLOCK_SUMS);
             feed.push(block.bytes)?;
             if block.frame.has(Frame::BLOCK_SUMS) && !block.frame.has(Frame::CONTENT_SUM) {
                 feed.checked(block.offset);

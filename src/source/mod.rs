@@ -19,6 +19,7 @@ mod spill;
 mod spool;
 mod stream;
 mod xz;
+mod zeros;
 mod zstd;
 
 pub use cache::BlockCache;
@@ -26,9 +27,9 @@ pub use codec::Codec;
 pub use gzip::LENGTH_FIELD;
 pub use input::{Input, ReadAt, WatchedFile, fit};
 pub use layout::Layout;
-pub use spill::require_room;
 pub use spool::spool;
 pub use stream::Stream;
+pub use zeros::start_of_zeros;
 
 use crate::monitor::Monitor;
 use crate::observation::Observation;
@@ -50,6 +51,8 @@ pub struct Pass<'a> {
     pub finds_entries: bool,
     /// Most of them will be, so what can only be decoded in order is worth keeping.
     pub keeps: bool,
+    /// The most bytes that the members may hold.
+    pub size_quota: u64,
 }
 
 /// Gives `read` the decompressed stream of `input`, while decoding goes on.
@@ -65,12 +68,13 @@ pub fn scan<T: Send>(
         input.verify()?;
         return Ok((result?, Layout::plain(input.len()), Vec::new()));
     };
+    let input = &if pass.salvage { zeros::without_unfinished_part(input, codec, pass)? } else { input.clone() };
     let handover = if pass.keeps { Handover::keeping(input.len()) } else { Handover::default() };
     let (decoded, result) = parallel::pipe(
         16,
         |send| feed::Feed::new(input, codec, pass, send, &handover).run(),
         |chunks| read(&mut stream::Decoded::new(chunks, &handover)),
-    );
+    )?;
     input.verify()?;
     let result = result?;
     let (layout, found) = decoded?;
@@ -86,8 +90,22 @@ pub struct Source {
 
 impl Source {
     pub fn new(input: Input, layout: Arc<Layout>, cache: &Arc<BlockCache>) -> Source {
+        let input = zeros::prefix(&input, layout.stored_len);
         let blocks = layout.codec.map(|codec| blocks::Blocks::new(input.clone(), codec, layout.clone(), cache.clone()));
         Source { input, layout, blocks }
+    }
+
+    /// Makes the spill file of each of `sources` that may come to need one, so that reading them needs no path.
+    /// Fails unless there is room for all that reading them out of order could spill.
+    pub fn prepare_spills<'a>(sources: impl Iterator<Item = &'a Source>) -> io::Result<()> {
+        let mut total = 0;
+        for layout in sources.map(|source| &source.layout) {
+            if let len @ 1.. = layout.unspilled_len() {
+                layout.spill.create()?;
+                total += len;
+            }
+        }
+        spill::require_room(total)
     }
 
     /// How many of the `len` bytes at `offset` come before the first that is missing or failed a checksum.

@@ -115,7 +115,7 @@ pub fn scan<T>(input: &Input, monitor: &Monitor, read: impl FnOnce(&mut dyn Stre
     let scouts =
         || parallel::ordered(ends, (threads, threads), || Window::new(input), work, move |stripe| scouted.send(stripe));
     // The stream moves in, so that the scouts stop when it is dropped.
-    parallel::both(scouts, move || read(&mut { plain })).1
+    parallel::with_helper(scouts, move || read(&mut { plain })).1
 }
 
 struct Plain<'a> {

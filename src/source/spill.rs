@@ -35,7 +35,7 @@ pub fn require_room(len: u64) -> io::Result<()> {
     if len == 0 || has_room().map_err(explain)? { Ok(()) } else { Err(explain(Errno::NOSPC.into())) }
 }
 
-/// Decoded bytes on disk, each at its own offset. The file is made on the first write.
+/// Decoded bytes on disk, each at its own offset. The file is made on the first write at the latest.
 #[derive(Default)]
 pub struct Spill {
     file: OnceLock<File>,
@@ -46,6 +46,11 @@ pub struct Spill {
 }
 
 impl Spill {
+    /// Makes the file now.
+    pub fn create(&self) -> io::Result<()> {
+        self.room_for(0).map(drop).map_err(explain)
+    }
+
     pub fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         // Zeros stay a hole, which `read` fills in.
         if !host::is_zero(bytes) {

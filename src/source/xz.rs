@@ -1,6 +1,6 @@
 //! xz. Blocks are found by walking their LZMA2 chunk headers, which works on a file that has lost its index too.
 
-use super::codec::{Codec, damage};
+use super::codec::{Codec, Undecodable, damage, out_of_memory};
 use super::feed::{Feed, Job};
 use super::input::{Input, Reader, array};
 use super::layout::Piece;
@@ -14,6 +14,8 @@ const HEADER: u64 = 12;
 const HOLD: usize = 320 << 20;
 /// Set in a piece's hint, beside its stream's check type, if the file ends within the block.
 const CUT: u32 = 0x100;
+/// The types of checksum that the decoder verifies: CRC-32, CRC-64 and SHA-256.
+const KNOWN_CHECKS: [u8; 3] = [1, 4, 10];
 
 fn stream_header(check: u8) -> Vec<u8> {
     [MAGIC, &[0, check], &crc32fast::hash(&[0, check]).to_le_bytes()].concat()
@@ -36,11 +38,8 @@ impl Block {
 
 fn fault(error: Error) -> io::Error {
     match error {
-        Error::MemLimit => io::Error::new(
-            ErrorKind::OutOfMemory,
-            format!("asks for a dictionary past the limit of {} bytes", limits::WINDOW),
-        ),
-        Error::Mem => io::Error::new(ErrorKind::OutOfMemory, "asks for a larger dictionary than there is memory for"),
+        Error::MemLimit => Undecodable::WindowTooLarge.into(),
+        Error::Mem => out_of_memory(),
         _ => damage(error),
     }
 }
@@ -90,6 +89,7 @@ impl Walk<'_> {
                 continue;
             };
             let (from, hint) = (self.offset, u32::from(*check));
+            let has_checksum = KNOWN_CHECKS.contains(check);
             let [header] = array(self.input, from)?;
             if header == 0 {
                 self.leave_stream()?;
@@ -106,12 +106,12 @@ impl Walk<'_> {
             if self.offset > self.input.len() {
                 // Decoding gives what is sound, and then the cause.
                 self.ended = true;
-                return Ok(Some(Job { piece: Piece::new(from..u64::MAX, hint | CUT), len: None }));
+                return Ok(Some(Job { piece: Piece::new(from..u64::MAX, hint | CUT), len: None, has_checksum }));
             }
             *count += 1;
             push_number(records, end - from + check_len);
             push_number(records, len);
-            return Ok(Some(Job { piece: Piece::new(from..self.offset, hint), len: Some(len) }));
+            return Ok(Some(Job { piece: Piece::new(from..self.offset, hint), len: Some(len), has_checksum }));
         }
         Ok(None)
     }

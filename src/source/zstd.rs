@@ -1,12 +1,13 @@
 //! Zstandard (RFC 8878). Frames are found by walking their block headers, so a seek table is not needed.
 
-use super::codec::{after_skippable, damage};
+use super::codec::{Undecodable, after_skippable, damage, out_of_memory};
 use super::feed::{Feed, Job};
 use super::input::{Input, Reader, array};
 use super::layout::{Entries, Piece};
 use crate::limits;
 use std::io::{self, BufRead, ErrorKind, Read};
-use zstd::stream::raw::{DParameter, Decoder, Operation};
+use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
+use zstd::zstd_safe::{self, DCtx, DParameter, InBuffer, OutBuffer};
 
 const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// A frame's end is looked for this far ahead. A longer one is decoded at once, so that the file is read only once.
@@ -17,21 +18,33 @@ const ONE_FRAME: u32 = 1;
 /// The output of the frames in a piece.
 pub struct Frames {
     reader: Reader,
-    decoder: Decoder<'static>,
+    decoder: DCtx<'static>,
     between_frames: bool,
     one_frame: bool,
 }
 
 impl Frames {
     pub fn open(input: &Input, piece: &Piece) -> io::Result<Self> {
-        let mut decoder = Decoder::new()?;
-        decoder.set_parameter(DParameter::WindowLogMax(limits::WINDOW.ilog2()))?;
+        let mut decoder = DCtx::try_create().ok_or_else(out_of_memory)?;
+        decoder.set_parameter(DParameter::WindowLogMax(limits::WINDOW.ilog2())).map_err(fault)?;
         Ok(Frames {
             reader: Reader::new(input, piece.input.clone()),
             decoder,
             between_frames: false,
             one_frame: piece.hint == ONE_FRAME,
         })
+    }
+}
+
+fn fault(code: zstd_safe::ErrorCode) -> io::Error {
+    // The library returns the number of an error negated.
+    let is = |error: ZSTD_ErrorCode| code.wrapping_neg() == error as usize;
+    if is(ZSTD_ErrorCode::ZSTD_error_memory_allocation) {
+        out_of_memory()
+    } else if is(ZSTD_ErrorCode::ZSTD_error_dictionary_wrong) {
+        Undecodable::NeedsDictionary.into()
+    } else {
+        damage(zstd_safe::get_error_name(code))
     }
 }
 
@@ -43,11 +56,13 @@ impl Read for Frames {
             if self.between_frames && (ended || self.one_frame) {
                 return Ok(0);
             }
-            let status = self.decoder.run_on_buffers(bytes, buffer).map_err(damage)?;
-            self.reader.consume(status.bytes_read);
-            self.between_frames = status.remaining == 0;
-            if status.bytes_written > 0 {
-                return Ok(status.bytes_written);
+            let (mut input, mut output) = (InBuffer::around(bytes), OutBuffer::around(&mut *buffer));
+            let remaining = self.decoder.decompress_stream(&mut output, &mut input).map_err(fault)?;
+            let consumed = input.pos();
+            self.reader.consume(consumed);
+            self.between_frames = remaining == 0;
+            if output.pos() > 0 {
+                return Ok(output.pos());
             }
             if ended && !self.between_frames {
                 return Err(ErrorKind::UnexpectedEof.into());
@@ -75,10 +90,7 @@ fn frame_header(input: &Input, offset: u64) -> io::Result<Option<FrameHeader>> {
         size.iter().rev().fold(0, |size, &byte| size << 8 | u64::from(byte)) + if size_len == 2 { 256 } else { 0 };
     let window = if single_segment { size } else { (8 + u64::from(bytes[1] & 7)) << (7 + (bytes[1] >> 3)) };
     if window > limits::WINDOW {
-        return Err(io::Error::new(
-            ErrorKind::OutOfMemory,
-            format!("asks for a window of {window} bytes, past the limit of {}", limits::WINDOW),
-        ));
+        return Err(Undecodable::WindowTooLarge.into());
     }
     Ok(Some(FrameHeader {
         len: (4 + size_at + size_len) as u64,
@@ -107,17 +119,20 @@ fn next_job(input: &Input, offset: &mut u64) -> Option<Job> {
     let whole_frame = |offset| {
         let start = after_skippable(input, offset).ok()?;
         let header = frame_header(input, start).ok()??;
-        Some((frame_end(input, start, &header).ok()??, header.content_size))
+        Some((frame_end(input, start, &header).ok()??, header))
     };
     let (from, mut len, mut estimate) = (*offset, Some(0u64), 0u64);
+    let mut has_checksum = true;
     while estimate < Entries::SPACING
-        && let Some((end, size)) = whole_frame(*offset)
+        && let Some((end, header)) = whole_frame(*offset)
     {
+        let size = header.content_size;
+        has_checksum &= header.has_checksum || size == Some(0);
         estimate = estimate.saturating_add(size.unwrap_or((end - *offset) * 8));
         len = len.zip(size).and_then(|(len, size)| len.checked_add(size));
         *offset = end;
     }
-    (*offset > from).then(|| Job { piece: Piece::new(from..*offset, 0), len })
+    (*offset > from).then(|| Job { piece: Piece::new(from..*offset, 0), len, has_checksum })
 }
 
 pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
@@ -126,9 +141,8 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     loop {
         feed.decode_all(std::iter::from_fn(|| next_job(input, &mut offset).map(Ok)), 8 << 20)?;
         offset = after_skippable(input, offset)?;
-        if frame_header(input, offset)?.is_none() {
-            return Ok(offset);
-        }
+        let Some(header) = frame_header(input, offset)? else { return Ok(offset) };
+        feed.has_checksums &= header.has_checksum;
         let piece = Piece::new(offset..u64::MAX, ONE_FRAME);
         let mut frame = Frames::open(input, &piece)?;
         feed.begin(piece, &[])?;

@@ -1,13 +1,15 @@
 //! The tar format alone: one scanner, one writer. The scanner reports what it saw and judges nothing.
 
+mod acl_text;
 mod header;
 mod not_tar;
 mod pax;
 mod scan;
 mod sparse;
 pub mod write;
+mod xattr_records;
 
-pub use scan::{ScanOptions, scan};
+pub use scan::{ScanOptions, Scanned, scan};
 
 use crate::observation::Code;
 

@@ -1,11 +1,10 @@
 //! pax extended headers: records of the form `LENGTH KEY=VALUE\n`, which override the header that follows.
 
+use super::xattr_records::XattrRecords;
 use super::{Flaw, header};
 use crate::member::Time;
 use crate::observation::Code;
 use crate::path::Shown;
-use base64::Engine;
-use std::collections::BTreeMap;
 
 /// What the records that we know said.
 #[derive(Clone, Default)]
@@ -17,7 +16,9 @@ pub struct Pax {
     pub gid: Option<u32>,
     pub mtime: Option<Time>,
     pub device: (Option<u32>, Option<u32>),
-    pub xattrs: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub xattrs: XattrRecords,
+    /// What a directory of an incremental dump held.
+    pub listing: Option<Vec<u8>>,
     pub sparse: SparseRecords,
     pub label: bool,
     /// To some readers an empty name is the name, and to others no record at all.
@@ -39,7 +40,18 @@ pub fn decimal<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
     std::str::from_utf8(text).ok()?.parse().ok()
 }
 
+/// A time with an exponent, as Python prints a very small or very large number.
+fn time_with_exponent(text: &[u8]) -> Option<Time> {
+    let nanos = decimal::<f64>(text).filter(|secs| secs.abs() < i64::MAX as f64)? * 1e9;
+    let nanos = nanos.round() as i128;
+    let secs = i64::try_from(nanos.div_euclid(1_000_000_000)).ok()?;
+    Some(Time { secs, nanos: nanos.rem_euclid(1_000_000_000) as u32 })
+}
+
 fn time(text: &[u8]) -> Option<Time> {
+    if text.contains(&b'e') || text.contains(&b'E') {
+        return time_with_exponent(text);
+    }
     let (whole, fraction) = memchr::memchr(b'.', text).map_or((text, &[][..]), |dot| (&text[..dot], &text[dot + 1..]));
     if !fraction.iter().all(u8::is_ascii_digit) {
         return None;
@@ -112,29 +124,15 @@ impl Pax {
             }
             b"GNU.volume.label" => self.label = true,
             b"GNU.volume.filename" => self.continued = true,
-            _ => self.apply_xattr(key, value)?,
-        }
-        Some(())
-    }
-
-    fn apply_xattr(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
-        use base64::engine::general_purpose::STANDARD_NO_PAD;
-        let (name, value) = match (key.strip_prefix(b"SCHILY.xattr."), key.strip_prefix(b"LIBARCHIVE.xattr.")) {
-            (Some(name), _) => (name, value.to_vec()),
-            (_, Some(name)) => (name, STANDARD_NO_PAD.decode(value.split(|&byte| byte == b'=').next()?).ok()?),
-            _ => return Some(()),
-        };
-        // GNU tar escapes `%` and `=` in a name this way, and libarchive more.
-        let name: Vec<u8> = percent_encoding::percent_decode(name).collect();
-        if !name.is_empty() && !name.contains(&0) {
-            self.xattrs.insert(name, value);
+            b"GNU.dumpdir" => self.listing = Some(value.to_vec()),
+            _ => self.xattrs.add(key, value)?,
         }
         Some(())
     }
 
     /// Drops what makes no sense for every member that follows a global header.
     pub fn keep_global(&mut self) {
-        (self.xattrs, self.sparse, self.label, self.continued) = Default::default();
+        (self.xattrs, self.listing, self.sparse, self.label, self.continued) = Default::default();
     }
 }
 
@@ -153,6 +151,14 @@ mod tests {
     fn a_negative_time_counts_its_fraction_backwards() {
         assert_eq!(time(b"-0.25"), Some(Time { secs: -1, nanos: 750_000_000 }));
         assert_eq!(time(b"1.1234567899"), Some(Time { secs: 1, nanos: 123_456_789 }));
+    }
+
+    #[test]
+    fn a_time_may_have_an_exponent() {
+        assert_eq!(time(b"1e-09"), Some(Time { secs: 0, nanos: 1 }));
+        assert_eq!(time(b"-2.5e-05"), Some(Time { secs: -1, nanos: 999_975_000 }));
+        assert_eq!(time(b"1.7E+9"), Some(Time { secs: 1_700_000_000, nanos: 0 }));
+        assert_eq!(time(b"1e400"), None);
     }
 
     #[test]

@@ -4,12 +4,12 @@ mod build;
 mod walk;
 mod xattrs;
 
-pub use build::Builder;
+pub use build::{Builder, LayerKind, Stripping};
 pub use walk::Walk;
 
 use crate::member::{Extent, Kind, Meta, Time, Xattrs};
-use crate::path;
 use crate::table::{Column, Table};
+use crate::{path, tar_block};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -41,8 +41,10 @@ pub struct Node {
     extra: u32,
     /// Where a directory's entries start, or a link's target; or a device's number, as Linux packs it.
     aux: u32,
-    /// How far before `data` the member's first header starts.
-    header_len: u32,
+    /// How many blocks before `data` the member's first header starts.
+    header_blocks: u16,
+    /// A bit for each of the first 16 components of the stored name that was a `.`. Stripping counts those.
+    dots: u16,
     mode: u16,
     name_len: u16,
     kind: u8,
@@ -58,6 +60,8 @@ impl Node {
     const GONE: u8 = 2;
     const LINKED: u8 = 4;
     const SPARSE: u8 = 8;
+    /// A file that an incremental dump lists and none holds. Such a node is also gone.
+    const MISSING: u8 = 16;
 
     fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
@@ -92,7 +96,7 @@ impl Node {
 
     /// Where the member's first header starts in its source.
     pub fn offset(&self) -> u64 {
-        self.data - u64::from(self.header_len)
+        self.data - u64::from(self.header_blocks) * tar_block::SIZE as u64
     }
 
     pub fn meta(&self) -> Meta {
@@ -132,6 +136,9 @@ pub struct Summary {
     pub blocks: u64,
     pub has_xattrs: bool,
     pub has_holes: bool,
+    pub has_acls: bool,
+    /// Whether a layer has a whiteout in a directory that no layer below it has.
+    pub has_stray_whiteouts: bool,
 }
 
 #[derive(Default)]
@@ -146,8 +153,8 @@ pub struct Tree {
     extras: Table<Extra>,
     extents: Table<Extent>,
     xattrs: Table<u8>,
-    /// Symlinks whose target is absolute, empty, or climbs out when folded as text.
-    far_links: Table<Id>,
+    /// Symlinks that lead outside, or would if no root were known.
+    doubtful_links: Table<Id>,
     pub summary: Summary,
 }
 
@@ -155,7 +162,7 @@ pub struct Tree {
 macro_rules! columns {
     ($($tree:tt)+) => {
         [$($tree)+.nodes, $($tree)+.text, $($tree)+.sorted, $($tree)+.listed, $($tree)+.extras, $($tree)+.extents,
-         $($tree)+.xattrs, $($tree)+.far_links]
+         $($tree)+.xattrs, $($tree)+.doubtful_links]
     };
 }
 
@@ -275,8 +282,18 @@ impl Tree {
         }
     }
 
-    /// The symlinks that their text alone shows to be in doubt.
-    pub fn far_links(&self) -> impl Iterator<Item = Id> + '_ {
-        (0..self.far_links.len()).map(|row| *self.far_links.get(row))
+    /// The symlinks that cannot keep their stored text without more being known.
+    pub fn doubtful_links(&self) -> impl Iterator<Item = Id> + '_ {
+        (0..self.doubtful_links.len()).map(|row| *self.doubtful_links.get(row))
+    }
+
+    /// The same tree, knowing its doubtful links. It takes a finished tree to find them.
+    pub fn with_doubtful_links(self, links: Vec<Id>) -> Tree {
+        Tree { doubtful_links: Table::Owned(links), ..self }
+    }
+
+    /// The paths that make a chain of incremental dumps incomplete.
+    pub fn missing_paths(&self) -> impl Iterator<Item = Vec<u8>> + '_ {
+        (1..self.len() as Id).filter(|&id| self.node(id).has(Node::MISSING)).map(|id| self.path(id))
     }
 }

@@ -77,7 +77,7 @@ fn sample() -> Tree {
             meta: Meta { size: 10_000, ..Meta::default() },
             ..Member::default()
         };
-        builder.add(&member, &mut crate::observation::Observations::keeping(0));
+        builder.add(&member, &mut crate::observation::Observations::keeping(0)).unwrap();
     }
     builder.finish()
 }

@@ -138,7 +138,7 @@ impl<'a> Writer<'a> {
     }
 
     fn copy_file(&mut self, id: Id) -> Result<()> {
-        let (plan, path) = (self.plan, self.plan.snapshot.tree.path(id));
+        let (plan, path) = (self.plan, self.plan.path(id));
         let (content, xattrs) = match self.opener.open(id).and_then(|content| Ok((content, self.opener.xattrs(id)?))) {
             Ok(opened) => opened,
             Err(error) => return self.leave_out(id, Remark::unreadable(&path, &error)),
@@ -168,7 +168,7 @@ impl<'a> Writer<'a> {
     /// Makes a symlink, a special file, or another name for `first`.
     fn make_other(&mut self, id: Id, first: Option<Id>) -> Result<()> {
         let (plan, tree) = (self.plan, &self.plan.snapshot.tree);
-        let (path, meta) = (tree.path(id), tree.node(id).meta());
+        let (path, meta) = (plan.path(id), tree.node(id).meta());
         plan.snapshot.monitor.advance(0).about(&path)?;
         if first.is_some_and(|first| self.failed.contains(&first)) {
             return self.leave_out(

@@ -4,6 +4,7 @@ use super::{BLOCK, Scanner, Stop, stop};
 use crate::limits;
 use crate::member::{Kind, Meta, Time};
 use crate::observation::{Code, Observation};
+use crate::path::Shown;
 use crate::tar::pax::Pax;
 use crate::tar::{Flaw, sparse};
 use crate::tar_block::SIZE;
@@ -14,6 +15,7 @@ impl Scanner<'_> {
         let pending = std::mem::take(&mut self.pending);
         // Most members have no records, and then none are copied.
         let (mut records, mut none) = (pending.pax.or_else(|| self.global.clone()), Pax::default());
+        let has_records = records.is_some();
         let pax = records.as_deref_mut().unwrap_or(&mut none);
         let (header, member) = (&self.header, &mut self.member);
         match pax.sparse.name.take().or(pax.path.take()).or(pending.name) {
@@ -53,9 +55,12 @@ impl Scanner<'_> {
         };
         member.offset = pending.offset.unwrap_or(offset);
         member.xattrs.clear();
-        if !pax.xattrs.is_empty() {
-            member.xattrs.extend(std::mem::take(&mut pax.xattrs));
+        if has_records && let Some(entry) = std::mem::take(&mut pax.xattrs).apply(member, &mut self.accounts)? {
+            let entry = Shown(&entry[..entry.len().min(limits::NAME)]);
+            let cause = format!("the ACL entry {entry} is left out: it is malformed, or this machine has no such name");
+            self.seen.push(Observation::new(Code::UnusableAcl, cause).of(&member.path).at(offset));
         }
+        member.listing = pax.listing.take().filter(|_| kind == Kind::Dir);
         member.extents = None;
         if has_data
             && kind == Kind::File
@@ -70,7 +75,10 @@ impl Scanner<'_> {
             return Err(self.options.quotas.members_passed().into());
         }
         self.count_size(self.member.meta.size.max(stored))?;
-        self.count_kept()?;
+        if flag == b'D' {
+            self.read_listing(std::mem::take(&mut stored))?;
+        }
+        self.count_kept(self.member.weight().saturating_sub(SIZE) as u64)?;
         let oddity = match flag {
             _ if is_orphaned => {
                 Some((Code::BadHeader, "left out: its real name or size may have been in the damaged header"))
@@ -89,19 +97,38 @@ impl Scanner<'_> {
             return Ok(false);
         }
         self.skip_data(stored)?;
+        self.previous_data = self.member.data..self.member.data + stored;
         std::mem::swap(&mut self.previous, &mut self.member.path);
         Ok(true)
     }
 
-    /// Counts what the member needs in memory beyond what any member does.
-    fn count_kept(&mut self) -> Result<(), Stop> {
-        self.totals.kept += self.member.weight().saturating_sub(SIZE) as u64;
-        if self.totals.kept > limits::METADATA {
-            return stop(
-                Code::QuotaPassed,
-                format!("long names, xattrs and sparse maps take more than {} bytes", limits::METADATA),
-            );
+    /// Counts `bytes` that a member needs in memory beyond what any member does.
+    fn count_kept(&mut self, bytes: u64) -> Result<(), Stop> {
+        self.require_room_to_keep(bytes)?;
+        self.totals.kept += bytes;
+        Ok(())
+    }
+
+    fn require_room_to_keep(&self, bytes: u64) -> Result<(), Stop> {
+        if bytes > limits::METADATA - self.totals.kept {
+            let cause =
+                format!("long names, xattrs, sparse maps and listings take more than {} bytes", limits::METADATA);
+            return stop(Code::QuotaPassed, cause);
         }
+        Ok(())
+    }
+
+    /// Reads the `len` bytes of a dump directory's data. Memory is taken as they come, and not on the header's word.
+    fn read_listing(&mut self, len: u64) -> Result<(), Stop> {
+        self.require_room_to_keep(len)?;
+        let mut listing = Vec::new();
+        let mut block = [0; SIZE];
+        while (listing.len() as u64) < len {
+            self.read_exact(&mut block)?;
+            listing.extend_from_slice(&block);
+        }
+        listing.truncate(len as usize);
+        self.member.listing = Some(listing);
         Ok(())
     }
 

@@ -1,17 +1,20 @@
 //! One pass over a tar stream: every header checked, every size held against the stream's length.
 
+mod end;
 mod member;
 
 use super::header::{self, Header};
 use super::pax::Pax;
 use super::{Flaw, not_tar};
-use crate::host;
+use crate::host::{self, accounts::Accounts};
 use crate::limits::{self, Quotas};
 use crate::member::Member;
 use crate::observation::{Code, Observation, Observations};
 use crate::source::Stream;
 use crate::tar_block::{self, RECORD, SIZE};
+use end::End;
 use std::io;
+use std::ops::Range;
 
 const BLOCK: u64 = SIZE as u64;
 
@@ -21,8 +24,19 @@ pub struct ScanOptions {
     /// Look for the next sound header after a bad one.
     pub salvage: bool,
     /// A digest shows the stream to be whole, so it needs no end marker, nor padding after its last member.
+    /// If it has an end marker, nothing after that is looked at.
     pub vouched_for: bool,
+    /// The stream is a block device, which goes on after the archive for any length.
+    pub is_device: bool,
     pub quotas: Quotas,
+}
+
+/// What a scan has learned, besides the members and the observations.
+pub struct Scanned {
+    /// The names in ACLs that were looked up.
+    pub accounts: Accounts,
+    /// The data of each member that too many zeros follow, which may have begun within it.
+    pub before_zeros: Vec<Range<u64>>,
 }
 
 /// How much has been read, as the quotas count it.
@@ -76,22 +90,13 @@ struct Pending {
     is_orphaned: bool,
 }
 
-/// An end marker, and what has come since.
-struct End {
-    offset: u64,
-    /// The first bytes after it that are not zeros.
-    junk: Option<u64>,
-    /// The first of those that are not a stale copy either.
-    fresh_junk: Option<u64>,
-}
-
 /// Hands each member of `stream` to `take`, which returns whether to go on. All else that is seen goes to `seen`.
 pub fn scan(
     stream: &mut dyn Stream,
     options: ScanOptions,
     seen: &mut Observations,
     mut take: impl FnMut(&mut Member, &mut Observations) -> bool,
-) -> io::Result<()> {
+) -> io::Result<Scanned> {
     let mut scanner = Scanner {
         stream,
         options,
@@ -107,8 +112,12 @@ pub fn scan(
         end: None,
         lost: false,
         previous: Vec::new(),
+        previous_data: 0..0,
+        accounts: Accounts::default(),
+        before_zeros: Vec::new(),
     };
-    scanner.run()
+    scanner.run()?;
+    Ok(Scanned { accounts: scanner.accounts, before_zeros: scanner.before_zeros })
 }
 
 struct Scanner<'a> {
@@ -131,6 +140,10 @@ struct Scanner<'a> {
     lost: bool,
     /// The name of the last whole member.
     previous: Vec<u8>,
+    /// Where its data lies.
+    previous_data: Range<u64>,
+    accounts: Accounts,
+    before_zeros: Vec<Range<u64>>,
 }
 
 impl Scanner<'_> {
@@ -146,7 +159,8 @@ impl Scanner<'_> {
             };
             if self.member.path.is_empty() && !self.previous.is_empty() {
                 cause += &format!(
-                    " (the last sound member is {})",
+                    " (the last {} is {})",
+                    if code == Code::TrailingZeros { "member before them" } else { "sound member" },
                     crate::path::Shown(&self.previous[..self.previous.len().min(limits::NAME)])
                 );
             }
@@ -158,15 +172,15 @@ impl Scanner<'_> {
             } else {
                 self.seen.push(seen)
             }
+            if code == Code::TrailingZeros && !(self.options.salvage && self.options.ignore_zeros) {
+                self.skip_rest()?;
+                break;
+            }
             if !self.options.salvage || matches!(code, Code::QuotaPassed | Code::Truncated | Code::NoEndMarker) {
                 break;
             }
             if code == Code::MembersAfterEnd {
-                // The compression checksum over what we serve comes at the end, so nothing is served unless that is reached.
-                let quotas = self.options.quotas;
-                if self.stream.skip(quotas.size.saturating_add(1))? > quotas.size {
-                    self.seen.push(quotas.size_passed());
-                }
+                self.skip_rest()?;
                 break;
             }
             let is_orphaned = self.pending.offset.is_some() && code != Code::BadHeader;
@@ -179,6 +193,15 @@ impl Scanner<'_> {
             } else {
                 Observation::new(Code::BadHeader, "the first header is damaged").at(0)
             });
+        }
+        Ok(())
+    }
+
+    /// Goes to the end of the stream, where the compression's checksum over the members is.
+    fn skip_rest(&mut self) -> io::Result<()> {
+        let quotas = self.options.quotas;
+        if self.stream.skip(quotas.size.saturating_add(1))? > quotas.size {
+            self.seen.push(quotas.size_passed());
         }
         Ok(())
     }
@@ -204,6 +227,10 @@ impl Scanner<'_> {
             return self.count_size(BLOCK).map(|()| count == SIZE);
         }
         self.lost = false;
+        // A container runtime stops at the second block of zeros. An eStargz layer has another tar after that.
+        if self.end.is_some() && is_zero && self.options.vouched_for {
+            return Ok(false);
+        }
         if self.end.is_some() && !self.after_end(offset, count, is_header, is_zero)? {
             return Ok(count == SIZE);
         }
@@ -214,7 +241,7 @@ impl Scanner<'_> {
                 if std::mem::take(&mut self.after_global) {
                     self.note(Code::VendorHeader, "a global header with no member after it", offset);
                 }
-                self.end = Some(End { offset, junk: None, fresh_junk: None });
+                self.end = Some(End::at(offset));
                 Ok(true)
             }
             (0, None) if self.options.vouched_for => Ok(false),
@@ -227,48 +254,6 @@ impl Scanner<'_> {
             }
             _ => stop(Code::Truncated, "the archive is cut short within a header"),
         }
-    }
-
-    /// Looks at a block after an end marker. Returns whether to read it as a member.
-    fn after_end(&mut self, offset: u64, count: usize, is_header: bool, is_zero: bool) -> Result<bool, Stop> {
-        let Some(end) = &mut self.end else { return Ok(true) };
-        // Old writers fill out the last record with what their buffer held before.
-        let in_last_record = offset < (end.offset + 2 * BLOCK).next_multiple_of(RECORD);
-        if !is_zero {
-            let stale = in_last_record && count == SIZE && self.stream.repeats_last_record(&self.header.0)?;
-            if is_header && !stale {
-                let (marker, junk) = (end.offset, end.fresh_junk);
-                self.end = None;
-                if !self.options.ignore_zeros {
-                    self.header.name_into(&mut self.member.path);
-                    return stop(
-                        Code::MembersAfterEnd,
-                        format!(
-                            "members follow the end marker at byte {marker}: archives were joined, or a header was zeroed"
-                        ),
-                    );
-                }
-                if let Some(junk) = junk {
-                    self.seen.push(
-                        Observation::new(Code::BadHeader, "bytes that are no header lie between members").at(junk),
-                    );
-                }
-                return Ok(true);
-            }
-            end.junk.get_or_insert(offset);
-            end.fresh_junk = end.fresh_junk.or((!stale).then_some(offset));
-        }
-        match end.junk {
-            Some(_) if count < SIZE && self.headers == 0 => {
-                return stop(Code::NotTar, "data that starts with zeros, such as a disk image");
-            }
-            Some(junk) if count < SIZE => {
-                self.seen.push(Observation::new(Code::TrailingBytes, "other bytes follow the end marker").at(junk))
-            }
-            _ if !in_last_record => self.count_size(count as u64)?,
-            _ => {}
-        }
-        Ok(false)
     }
 
     fn count_size(&mut self, size: u64) -> Result<(), Stop> {
@@ -327,7 +312,8 @@ impl Scanner<'_> {
         let before = self.pending.len;
         let bytes = self.extension()?;
         self.pending.len = before;
-        let mut global = self.global.take().unwrap_or_default();
+        // As in GNU tar, each global header takes the place of the one before it.
+        let mut global = Box::<Pax>::default();
         global.read(&bytes)?;
         if global.label {
             self.note(Code::VolumeLabel, "a volume label", offset);

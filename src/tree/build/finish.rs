@@ -1,15 +1,13 @@
 //! Freezing what was built: laying out directories, numbering inodes, and adding up.
 
 use super::Builder;
-use crate::member::Kind;
-use crate::path;
 use crate::table::Table;
 use crate::tree::{Id, Node, Summary, TOP, Tree};
 use hashbrown::HashMap;
 
 impl Builder {
     pub fn finish(self) -> Tree {
-        let Builder { mut nodes, text, extras, extents, xattrs, index, .. } = self;
+        let Builder { mut nodes, text, extras, extents, xattrs, index, summary, .. } = self;
         drop(index);
         let listed = list_entries(&mut nodes);
         number_inodes(&mut nodes, &listed);
@@ -26,6 +24,7 @@ impl Builder {
             extras: Table::Owned(extras),
             extents: Table::Owned(extents),
             xattrs: Table::Owned(xattrs),
+            summary,
             ..Tree::default()
         };
         summarize(&mut tree);
@@ -72,20 +71,15 @@ fn number_inodes(nodes: &mut [Node], live: &[Id]) {
 }
 
 fn summarize(tree: &mut Tree) {
-    let mut summary = Summary { has_xattrs: tree.xattrs.len() > 0, ..Summary::default() };
-    let mut far_links = Vec::new();
+    let mut summary = Summary { has_xattrs: tree.xattrs.len() > 0, ..tree.summary };
     for id in tree.ids() {
-        let (node, target) = (tree.node(id), tree.target(id));
+        let node = tree.node(id);
         summary.members += 1;
         summary.has_holes |= node.is_sparse();
         if node.inode == id {
             summary.size = summary.size.saturating_add(node.size());
             summary.blocks = summary.blocks.saturating_add(tree.stored_len(id).div_ceil(512));
         }
-        let climbs = || path::folds_out(target, 0) && path::folds_out(target, tree.ancestry(node.parent).count());
-        if node.kind() == Kind::Symlink && (target.first().is_none_or(|&byte| byte == b'/') || climbs()) {
-            far_links.push(id);
-        }
     }
-    (tree.summary, tree.far_links) = (summary, Table::Owned(far_links));
+    tree.summary = summary;
 }

@@ -1,109 +1,117 @@
-//! Stacking OCI layers: whiteouts, and members beneath a lower layer's symlink.
+//! Stacking layers, and the whiteouts with which an OCI layer deletes what is below it.
 
 use super::Builder;
-use crate::limits;
+use super::place::LastDir;
+use super::symlinks::Upcoming;
 use crate::member::{Kind, Member};
-use crate::observation::{Code, Observation, Observations};
+use crate::observation::Observations;
 use crate::path;
-use crate::tree::{Id, TOP};
-use hashbrown::HashSet;
+use crate::tree::{Id, Node};
+use hashbrown::{HashMap, HashSet};
+use std::io;
 
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
+/// Where AUFS keeps a file that has several names. The layer's hard links name it there.
+const LINK_SOURCES: &[u8] = b".wh..wh.plnk";
+
+/// How a layer says what is deleted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LayerKind {
+    /// By whiteouts.
+    Oci,
+    /// By listing what is left, as a GNU incremental dump does.
+    Dump,
+}
+
+fn is_marker(path: &[u8]) -> bool {
+    path::components(path).any(|name| name.starts_with(WHITEOUT))
+}
 
 impl Builder {
-    /// Puts one layer on those before it. Returns whether there is room for more.
-    pub fn add_layer(&mut self, layer: u8, members: &[Member], seen: &mut Observations) -> bool {
-        (self.layer, self.last_dir) = (Some(layer), (Vec::new(), TOP));
-        let place = |member: &Member| {
-            let mut path = Vec::new();
-            self.place(&member.path, "name", &mut path).is_ok_and(|remains| remains).then_some(path)
-        };
-        // A name that cannot be placed is not a whiteout: adding it reports why.
-        let paths: Vec<_> = members.iter().map(place).collect();
-        let is_marker = |path: &[u8]| path::components(path).any(|name| name.starts_with(WHITEOUT));
-        let markers = || paths.iter().flatten().filter(|path| is_marker(path));
-        // A whiteout hides only what lower layers hold, wherever in its layer it stands. So they all go first.
-        if markers().next().is_some() {
-            let replaced: HashSet<&[u8]> = paths.iter().flatten().map(Vec::as_slice).collect();
-            let mut opaque = HashSet::new();
-            for marker in markers() {
-                let (dir, name) = path::split(marker);
-                let Ok(followed) = self.follow_lower_links(dir, |link| replaced.contains(link)) else { continue };
-                let Some(dir) = self.lookup(followed.as_deref().unwrap_or(dir)) else { continue };
-                if name == OPAQUE {
-                    opaque.insert(dir);
-                } else if let Some(id) = name.strip_prefix(WHITEOUT).and_then(|name| self.child(dir, name)) {
-                    self.remove(id);
-                }
-            }
-            self.empty(&opaque);
+    /// Puts one layer on those before it. Returns whether the quotas have room for more.
+    pub fn add_layer(
+        &mut self,
+        layer: u8,
+        kind: LayerKind,
+        members: &[Member],
+        seen: &mut Observations,
+    ) -> io::Result<bool> {
+        self.layer = layer;
+        self.is_oci_layer = kind == LayerKind::Oci;
+        self.last_dir = LastDir::default();
+        self.link_sources.clear();
+        match kind {
+            LayerKind::Oci => self.add_oci_layer(members, seen),
+            LayerKind::Dump => self.add_dump(members, seen),
         }
-        members
-            .iter()
-            .zip(&paths)
-            .filter(|(_, path)| !path.as_deref().is_some_and(is_marker))
-            .all(|(member, _)| self.add(member, seen))
     }
 
-    fn empty(&mut self, dirs: &HashSet<Id>) {
-        for id in dirs.iter().min().map_or(0..0, |&first| first + 1..self.nodes.len() as Id) {
-            let node = &self.nodes[id as usize];
-            if dirs.contains(&node.parent) && !node.is_gone() {
+    fn add_oci_layer(&mut self, members: &[Member], seen: &mut Observations) -> io::Result<bool> {
+        // A name that has no path in the tree is not a whiteout: adding it reports why.
+        let paths: Vec<_> = members.iter().map(|member| self.path_in_tree(&member.path)).collect();
+        if paths.iter().flatten().any(|path| is_marker(path)) {
+            self.apply_whiteouts(members, &paths);
+        }
+        for (member, path) in members.iter().zip(&paths) {
+            let has_room = if path::components(&member.path).next() == Some(LINK_SOURCES) {
+                self.keep_link_source(member, seen)?
+            } else {
+                path.as_deref().is_some_and(is_marker) || self.add(member, seen)?
+            };
+            if !has_room {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// A whiteout hides only what lower layers hold, wherever in its layer it stands. So they all go first.
+    fn apply_whiteouts(&mut self, members: &[Member], paths: &[Option<Vec<u8>>]) {
+        let numbered = || paths.iter().enumerate().filter_map(|(number, path)| Some((path.as_deref()?, number)));
+        let numbers: HashMap<&[u8], usize> = numbered().collect();
+        let mut opaque = HashSet::new();
+        for (marker, marker_number) in numbered().filter(|(path, _)| is_marker(path)) {
+            let upcoming = |path: &[u8]| {
+                let number = *numbers.get(path)?;
+                let member = &members[number];
+                let is_earlier_symlink = number < marker_number && member.meta.kind == Kind::Symlink;
+                Some(if is_earlier_symlink { Upcoming::Symlink(&member.link) } else { Upcoming::Other })
+            };
+            let (dir, name) = path::split(marker);
+            let Some(dir) = self.follow_symlinks(dir, upcoming).ok().and_then(|real| self.lookup(&real)) else {
+                self.summary.has_stray_whiteouts |= self.layer > 0 && !is_marker(dir);
+                continue;
+            };
+            if name == OPAQUE {
+                opaque.insert(dir);
+            } else if let Some(id) = name.strip_prefix(WHITEOUT).and_then(|name| self.child(dir, name)) {
+                self.remove(id);
+            }
+        }
+        if !opaque.is_empty() {
+            self.remove_where(|builder, id| opaque.contains(&builder.nodes[id as usize].parent));
+        }
+    }
+
+    /// Removes each node but the top for which `is_doomed` holds.
+    pub(super) fn remove_where(&mut self, is_doomed: impl Fn(&Builder, Id) -> bool) {
+        for id in 1..self.nodes.len() as Id {
+            if !self.nodes[id as usize].is_gone() && is_doomed(self, id) {
                 self.remove(id);
             }
         }
     }
 
-    /// Where the directory `path` really is, if a lower layer's symlink is on the way and is not `replaced` by this one.
-    ///
-    /// This is a runtime's rule and not the one in `links`: the top is `/`, `..` stops there, and the tree is unfinished.
-    pub(super) fn follow_lower_links(
-        &self,
-        path: &[u8],
-        replaced: impl Fn(&[u8]) -> bool,
-    ) -> Result<Option<Vec<u8>>, Observation> {
-        if self.layer.is_none_or(|layer| layer == 0) {
-            return Ok(None);
+    fn keep_link_source(&mut self, member: &Member, seen: &mut Observations) -> io::Result<bool> {
+        if member.meta.kind == Kind::Dir || member.hard_link {
+            return Ok(true);
         }
-        let mut pending: Vec<&[u8]> = path::components(path).rev().collect();
-        // The path so far, and the node for each of its components that exists.
-        let (mut real, mut nodes, mut hops) = (Vec::new(), Vec::<Option<Id>>::new(), 0);
-        while let Some(name) = pending.pop() {
-            if name == b".." {
-                real.truncate(path::split(&real).0.len());
-                nodes.pop();
-                continue;
-            }
-            let id = nodes.last().copied().unwrap_or(Some(TOP)).and_then(|dir| self.child(dir, name));
-            // Once a link has been followed, the rest is not the member's own name, and any link in it is followed.
-            let followed = |&id: &Id| {
-                self.nodes[id as usize].kind() == Kind::Symlink
-                    && (hops > 0 || self.is_from_lower_layer(id))
-                    && !replaced(&path::join(&real, name))
-            };
-            let Some(link) = id.filter(followed).map(|id| &self.nodes[id as usize]) else {
-                path::push(&mut real, name);
-                nodes.push(id);
-                continue;
-            };
-            hops += 1;
-            if hops > limits::HOPS {
-                return Err(Observation::new(Code::BeneathNonDirectory, "the member is beneath a loop of symlinks"));
-            }
-            let target = self.text_at(link.aux, link.size as usize);
-            if target.starts_with(b"/") {
-                real.clear();
-                nodes.clear();
-            }
-            pending.extend(path::components(target).rev());
-        }
-        if real.len() > limits::PATH || nodes.len() >= limits::DEPTH {
-            return Err(Observation::new(
-                Code::LimitPassed,
-                "a symlink on the way makes the name too long or too deep",
-            ));
-        }
-        Ok((hops > 0).then_some(real))
+        self.attempt(member, seen, |builder, _| {
+            let mut node = builder.node_for(member)?;
+            node.flags |= Node::LINKED;
+            builder.link_sources.insert(path::normalize(&member.path), node);
+            Ok(())
+        })
     }
 }
