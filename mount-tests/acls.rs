@@ -36,6 +36,25 @@ fn an_entry_for_a_name_that_is_not_known_here_is_left_out_and_named() {
 }
 
 #[test]
+fn a_copy_of_an_archive_that_drops_an_acl_does_not_hand_its_mask_to_the_group() {
+    sh(r#"
+        mkdir source
+        touch source/{shared,denied}
+        chmod 600 source/shared
+        setfacl -m u:12345:rw source/shared
+        chmod 644 source/denied
+        setfacl -m u:12345:- source/denied
+        bsdtar --acls --format pax -cf s.tar -C source .
+
+        tarview pack s.tar p.tar
+        tarview restore s.tar restored
+
+        same "$(tar tvf p.tar | cut -c1-10 | xargs)" '-rw------- -rw-------'
+        same "$(getfacl restored/shared | grep ^group::)" group::---
+    "#);
+}
+
+#[test]
 fn gnu_tar_s_selinux_record_is_the_label_s_xattr() {
     let scratch = Scratch::new();
     let label = "system_u:object_r:etc_t:s0";

@@ -68,7 +68,16 @@ fn a_damaged_entry_gives_the_same_result_as_none() {
 fn processes_that_write_one_entry_at_once_agree() {
     let scratch = Scratch::new();
     archive(&scratch, 1);
-    scratch.sh(&format!("{SEEN} for n in 1 2 3 4; do seen > $n & done; wait; for n in 1 2 3 4; do cmp $n <(seen --no-cache); done; same $(ls -A $XDG_CACHE_HOME/tarview | wc -l) 1; cached tarview ls s"));
+    scratch.sh(&format!(
+        r#"{SEEN}
+        for n in 1 2 3 4; do seen > $n & done
+        wait
+
+        for n in 1 2 3 4; do cmp $n <(seen --no-cache); done
+        same $(ls -A $XDG_CACHE_HOME/tarview | wc -l) 1
+        cached tarview ls s
+        "#
+    ));
 }
 
 #[test]

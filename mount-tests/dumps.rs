@@ -131,7 +131,7 @@ fn a_later_dump_alone_warns_in_every_command_and_is_refused_where_that_would_los
 
             exits 0 tarview check 0.tar
             unsaid incremental
-            for verb in 'check 1.tar' 'ls 1.tar' 'cat 1.tar edited' 'mount 1.tar m' 'restore 1.tar d' 'pack 1.tar p.tar'; do
+            for verb in {{check,ls}}' 1.tar' 'cat 1.tar edited' 'mount 1.tar m' 'restore 1.tar d' 'pack 1.tar p'; do
                 exits 0 tarview $verb
                 said incremental kept --layer
             done
@@ -159,7 +159,7 @@ fn a_chain_with_a_gap_or_without_its_full_dump_is_incomplete() {
         dump 3
 
         tarview diff 0.tar --layer 1.tar --layer 2.tar --layer 3.tar source
-        for chain in '0.tar --layer 2.tar' '0.tar --layer 1.tar --layer 3.tar' '1.tar --layer 2.tar' '2.tar --layer 3.tar'; do
+        for chain in {0,1}'.tar --layer 2.tar' {'0.tar --layer 1',2}'.tar --layer 3.tar'; do
             exits 2 tarview diff $chain source
             said incomplete --layer
         done
@@ -189,7 +189,7 @@ fn what_tar_excluded_or_could_not_dump_does_not_make_a_chain_incomplete() {
     with_dumps(
         r#"
         mkdir -p source/{cache,spool,src}
-        touch source/{cache/blob,spool/1,src/main.c,src/main.o}
+        touch source/{cache/blob,spool/1,src/main.c,src/main.o,old.log}
         (cd source; python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")')
         excluded=(--exclude cache --exclude 'spool/*' --exclude '*.o' --exclude '*.log')
         dump 0 "${excluded[@]}"
@@ -229,4 +229,39 @@ fn a_chain_can_be_stripped_and_comes_from_the_cache() {
         done
         same "$(tarview ls --strip-components 1 0.tgz --layer 1.tgz top/new/zeros)" new/zeros
     "#);
+}
+
+#[test]
+fn dumps_that_only_add_files_do_not_pass_for_a_whole_chain() {
+    with_dumps(
+        r#"
+        touch source/{1..6}.txt
+        dump 0
+        touch source/thesis.pdf
+        dump 1
+        touch source/7.txt
+        dump 2
+
+        for first in 0.tar 1.tar; do
+            exits 2 tarview restore --replace $first --layer 2.tar source
+            said incomplete
+        done
+        same "$(ls source | wc -l)" 8
+        same "$(tarview restore --json 2.tar part | jq -r '.remarks[].code')" incomplete-dump
+        "#,
+    );
+}
+
+#[test]
+fn exclusions_account_for_what_a_dump_lacks_below_another_top_too() {
+    with_dumps(
+        r#"
+        mkdir source/src
+        touch source/src/main.{c,o}
+        dump 0 --exclude '*.o'
+
+        exits 0 tarview diff --from src --from . --exclude '*.o' 0.tar source/src
+        exits 2 tarview diff --from src --from . 0.tar source/src
+        "#,
+    );
 }

@@ -138,7 +138,9 @@ fn of_mounts_that_race_for_one_directory_one_gets_it() {
     six_archives().sh(r#"
         mkdir existing
         for dir in $(yes 'existing new' | head -10); do
-            for number in $(seq 6); do { tarview mount $number/s.tar $dir > /dev/null && echo $number; } & done > winners
+            for number in $(seq 6); do
+                { tarview mount $number/s.tar $dir > /dev/null && echo $number; } &
+            done > winners
             wait
             same "$(cat winners)" "$(cat $dir/who)"
             tarview unmount $dir

@@ -203,7 +203,8 @@ fn every_command_finds_the_same_links_to_lead_outside() {
         named() { jq -r '.remarks[] | select(.code == "outside-link") | .path' | xargs; }
         for source in rootfs.tar '--image image'; do
             same "$(tarview check --json $source | jq -r '.findings[].member' | xargs)" 'out through'
-            same "$(tarview ls --json $source | jq -r '.[] | select(.verdict == "outside") | .path' | xargs)" 'out through'
+            tarview ls --json $source > listing
+            same "$(jq -r '.[] | select(.verdict == "outside") | .path' listing | xargs)" 'out through'
             same "$(tarview restore --json --dry-run $source dest | named)" 'out through'
             same "$(tarview pack --json --outside-links skip $source p.tar | named)" 'out through'
             exits 0 tar tvf p.tar

@@ -64,6 +64,38 @@ fn zeros_in_place_of_the_rest_of_a_download_give_what_a_cut_there_does() {
 }
 
 #[test]
+fn the_padding_in_a_block_that_lz4_stores_is_no_stopped_download() {
+    sh(r#"
+        for number in 1 2 3 4 5 6 7 8; do head -c 300000 /dev/urandom > $number; done
+        tar cf s.tar ?
+        lz4 -q --no-frame-crc s.tar whole.lz4
+        lz4 -qc s.tar | head -c -6 > cut.lz4
+
+        exits 0 tarview ls --salvage whole.lz4
+        unsaid cut
+        for archive in whole.lz4 cut.lz4; do
+            tarview cat --salvage $archive 8 | cmp - 8
+        done
+    "#);
+}
+
+#[test]
+fn the_refusal_of_a_compressed_download_that_stopped_names_the_zeros() {
+    sh(r#"
+        seq 500000 > numbers
+        for program in gzip zstd xz; do
+            tar c numbers | $program -1 > stopped
+            size=$(stat -c %s stopped)
+            truncate -s 20000 stopped
+            truncate -s $size stopped
+
+            exits 1 tarview check stopped
+            said 'ends in zeros'
+        done
+    "#);
+}
+
+#[test]
 fn padding_after_a_stream_does_not_hide_that_its_checksum_failed() {
     let scratch = Scratch::new();
     scratch.write("plain", numbered_files());

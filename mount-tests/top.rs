@@ -125,3 +125,53 @@ fn members_that_were_not_picked_cause_no_clash_and_do_not_come_along() {
         said 'would replace a directory'
     "#);
 }
+
+#[test]
+fn a_path_does_not_change_what_stripped_layers_hold() {
+    sh(r#"
+        mkdir -p v1/d v2/d v2/new
+        echo old > v1/conf
+        echo new > v2/conf
+        ln -s conf v1/link
+        touch v1/d/{kept,secret} v2/d/added v2/new/{.wh..wh..opq,file}
+        tar cf 0.tar v1
+        tar cf 1.tar v2
+        touch v2/d/.wh.secret
+        tar cf 2.tar v2/d/.wh.secret
+        stack='0.tar --layer 1.tar --layer 2.tar --strip-components 1'
+
+        same "$(tarview cat $stack link)" new
+        same "$(tarview ls $stack d | xargs)" 'd d/added d/kept'
+        same "$(tarview ls $stack new | xargs)" 'new new/file'
+    "#);
+}
+
+#[test]
+fn of_stripped_names_that_meet_the_later_counts_but_a_link_keeps_its_own_target() {
+    sh(r#"
+        mkdir a b c
+        for top in a b c; do echo $top > $top/f; done
+        ln -s f b/link
+        echo earlier > b/other
+        ln a/f a/other
+        tar cf s.tar a/f b/f b/link b/other a/other c/f
+
+        same "$(tarview cat --strip-components 1 s.tar b/link)" b
+        same "$(tarview cat --strip-components 1 s.tar other)" a
+    "#);
+}
+
+#[test]
+fn from_follows_a_directory_s_links_as_it_does_an_archive_s() {
+    sh(r#"
+        mkdir -p tree/a tree/x
+        touch tree/a/f
+        ln -s /former/a tree/x/link
+        tar cf s.tar -C tree .
+
+        for source in s.tar tree; do
+            same "$(tarview ls --root /former --from x/link $source)" f
+            exits 2 tarview ls --from x/link $source
+        done
+    "#);
+}

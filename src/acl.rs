@@ -1,5 +1,6 @@
 //! POSIX access control lists, in the form in which Linux keeps them as xattrs.
 
+use crate::member::Xattrs;
 use std::collections::BTreeMap;
 
 /// The xattr that says who may use a file.
@@ -34,6 +35,11 @@ impl Who {
             Who::Others => (0x20, NO_ID),
         }
     }
+
+    fn decode(tag: u16, id: u32) -> Option<Who> {
+        let all = [Who::Owner, Who::User(id), Who::OwningGroup, Who::Group(id), Who::Mask, Who::Others];
+        all.into_iter().find(|who| who.encode().0 == tag)
+    }
 }
 
 /// For each entry, its permissions as three bits of a mode.
@@ -54,6 +60,35 @@ impl Acl {
             entries.entry(Who::Mask).or_insert(all_granted);
         }
         Acl(entries)
+    }
+
+    /// The list that the value of an xattr gives a file of this `mode`, if that value is one.
+    pub fn from_xattr(value: &[u8], mode: u32) -> Option<Acl> {
+        let (records, []) = value.strip_prefix(&VERSION.to_le_bytes())?.as_chunks::<8>() else { return None };
+        let mut entries = BTreeMap::new();
+        for &[tag_low, tag_high, permissions, _, ref id @ ..] in records {
+            let who = Who::decode(u16::from_le_bytes([tag_low, tag_high]), u32::from_le_bytes(*id))?;
+            entries.insert(who, u32::from(permissions & 7));
+        }
+        Some(Acl::new(entries, mode))
+    }
+
+    /// `mode` with no more permissions than are safe on a file that has lost this list.
+    ///
+    /// A user who was named may be in the owning group or not, and a member of a named group becomes one of the others.
+    fn narrow(&self, mode: u32) -> u32 {
+        let mask = self.0.get(&Who::Mask).copied().unwrap_or(7);
+        let mut group = self.0[&Who::OwningGroup] & mask;
+        let mut others = self.0[&Who::Others];
+        for (who, permissions) in &self.0 {
+            if matches!(who, Who::User(_)) {
+                group &= permissions;
+            }
+            if matches!(who, Who::User(_) | Who::Group(_)) {
+                others &= permissions & mask;
+            }
+        }
+        mode & (!0o77 | group << 3 | others)
     }
 
     /// Whether it says more than a mode can.
@@ -77,4 +112,10 @@ impl Acl {
         }
         bytes
     }
+}
+
+/// The mode for a file that is to lose the ACL among its `xattrs`, such that nobody gains by that.
+pub fn mode_without_acl(mode: u32, xattrs: &Xattrs) -> u32 {
+    let Some((_, value)) = xattrs.iter().find(|(name, _)| name == ACCESS) else { return mode };
+    Acl::from_xattr(value, mode).map_or(mode & !0o77, |acl| acl.narrow(mode))
 }

@@ -34,7 +34,7 @@ const BACKGROUND: u16 = 1024;
 const REQUEST_BUFFER: i32 = 15 << 20;
 /// Failed reads that are logged, so that a reader in a loop cannot fill the disk.
 const LOGGED: u32 = 1000;
-/// If this variable is set, the server acts as on a kernel that cannot do without `open` and `opendir`, such as gVisor's.
+/// If this variable is set, the server acts as on a kernel that needs `open` and `opendir`, such as gVisor's.
 const ANSWER_OPEN: &str = "TARVIEW_ANSWER_OPEN";
 
 fn id(ino: INodeNo) -> Id {

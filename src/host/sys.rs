@@ -31,7 +31,7 @@ pub fn is_open_for_writing(file: impl AsFd) -> io::Result<bool> {
     let fd = file.as_fd().as_raw_fd();
     // SAFETY: these commands take a number, and no pointer.
     let fcntl = |command, argument: libc::c_int| checked(unsafe { libc::fcntl(fd, command, argument) });
-    // A writer that comes while we hold the lease has us sent a signal. `SIGIO` would end the process, and this does not.
+    // A writer that comes while we hold the lease has us sent a signal. Unlike `SIGIO`, this one is ignored.
     fcntl(F_SETSIG, libc::SIGURG)?;
     match fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
         Ok(()) => fcntl(libc::F_SETLEASE, libc::F_UNLCK).map(|()| false),

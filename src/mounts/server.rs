@@ -65,7 +65,7 @@ fn mount(settings: &Settings<'_>) -> Result<(Mounted, OwnedFd)> {
     Ok((mounted, device))
 }
 
-/// Mounts `fs`, gives `ready` the mount point once it answers, and serves until it is unmounted, signalled or timed out.
+/// Mounts `fs`, gives `ready` the mount point once it answers, and serves until an unmount, signal or timeout.
 pub fn serve(fs: Fs, settings: &Settings<'_>, ready: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
     let wanted = settings.place.path();
     // Before the mount, so that there is no moment at which a signal would leave it behind.

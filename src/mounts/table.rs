@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 pub const SUBTYPE: &str = "tarview";
 /// The field travels in a list of mount options, so it has no comma, backslash, quote or space in it.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-/// The kernel takes a page for the field. A longer archive path loses its start, and a log that does not fit is left out.
+/// The kernel takes a page for the field. A longer archive path loses its start, and a longer log is left out.
 const LONGEST_ARCHIVE: usize = 1000;
 const LONGEST_FIELD: usize = 4000;
 

@@ -1,6 +1,7 @@
 //! Deciding which members are written and what each link says, on the captured graph alone.
 
 use super::PackOptions;
+use crate::acl;
 use crate::error::{Error, Remark, Result};
 use crate::findings;
 use crate::links::{OutsideLinks, Part, Resolver, Verdict};
@@ -216,6 +217,9 @@ impl<'a> Plan<'a> {
         let (tree, preserve) = (&self.snapshot.tree, self.options.preserve);
         if !preserve.owners {
             (meta.uid, meta.gid, meta.mode) = (0, 0, meta.mode & !SET_ID);
+        }
+        if !preserve.xattrs && tree.summary.has_acls {
+            meta.mode = acl::mode_without_acl(meta.mode, &tree.xattrs(id));
         }
         // Linux has no other mode for a link, so an archive and its extracted directory must agree on this one.
         meta.mode = if meta.kind == Kind::Symlink { 0o777 } else { meta.mode };

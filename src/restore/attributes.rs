@@ -1,5 +1,6 @@
 //! Giving what was written its owner, xattrs, mode and time.
 
+use crate::acl;
 use crate::host;
 use crate::member::{Kind, Meta, Preserve, SET_ID, Xattrs};
 use crate::path::Shown;
@@ -34,15 +35,18 @@ pub fn apply(handle: Handle<'_>, meta: &Meta, xattrs: &Xattrs, preserve: Preserv
     };
     // Linux has `user.*` on files and directories only.
     let is_ordinary = |name: &[u8]| name.starts_with(b"user.") && by_path.is_none();
+    let mut mode = acl::mode_without_acl(meta.mode, xattrs);
     for (name, value) in xattrs.iter().filter(|(name, _)| preserve.xattrs || is_ordinary(name)) {
         let set = match &by_path {
             Some(path) => rustix::fs::setxattr(path, &name[..], value, XattrFlags::empty()),
             None => rustix::fs::fsetxattr(fd, &name[..], value, XattrFlags::empty()),
         };
-        attempt("xattr", &|| format!("the xattr {} is", Shown(name)), set);
+        if attempt("xattr", &|| format!("the xattr {} is", Shown(name)), set) && name == acl::ACCESS {
+            mode = meta.mode;
+        }
     }
     if meta.kind != Kind::Symlink {
-        let mode = Mode::from_raw_mode(if has_owner { meta.mode } else { meta.mode & !SET_ID });
+        let mode = Mode::from_raw_mode(if has_owner { mode } else { mode & !SET_ID });
         attempt(
             "mode",
             &|| "its mode is".into(),

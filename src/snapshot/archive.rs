@@ -4,12 +4,12 @@ use super::part::Part;
 use super::scan::scan;
 use super::validate::Purpose;
 use super::{OpenOptions, Snapshot, Store};
-use crate::error::{Error, Result};
+use crate::error::{About, Error, Result};
 use crate::index::{self, Key, Scan, Slot};
 use crate::monitor::Monitor;
 use crate::observation::{Code, Observations};
 use crate::path::{self, Shown};
-use crate::source::{BlockCache, Source};
+use crate::source::{self, BlockCache, Source};
 use crate::{host, limits};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -56,6 +56,7 @@ pub fn open(
     // A message that names another file is no fact about this one, so such a scan is not kept.
     let is_split = mention_next_parts(&mut scan.seen, &parts);
     let unsaved = unsaved.filter(|_| !is_split);
+    mention_stopped_downloads(&mut scan.seen, &parts, options)?;
     let cache = cache.unwrap_or_else(|| BlockCache::new(options.cache_size));
     let locations = parts.iter().filter_map(|part| part.location.clone()).collect();
     let sources = parts
@@ -66,7 +67,18 @@ pub fn open(
     Ok(Snapshot { locations, unsaved, ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options) })
 }
 
-/// Tells of each of `parts` that is cut short that it was split, if the next piece is beside it. Returns whether any was.
+/// Adds the likely cause to each refusal of a compressed part that ends in zeros. They decode to all kinds of damage.
+fn mention_stopped_downloads(seen: &mut Observations, parts: &[Part], options: &OpenOptions) -> Result<()> {
+    for finding in seen.list.iter_mut().filter(|finding| finding.code.refuses(options.salvage)) {
+        let part = &parts[finding.layer.unwrap_or(0)];
+        if source::looks_unfinished(&part.input).about(&part.name)? {
+            finding.cause += "; the file ends in zeros, as where a download or a copy stopped";
+        }
+    }
+    Ok(())
+}
+
+/// Says of each part that is cut short that it was split, if the next piece is beside it. Returns whether any was.
 fn mention_next_parts(seen: &mut Observations, parts: &[Part]) -> bool {
     let mut is_split = false;
     for cut in seen.list.iter_mut().filter(|seen| matches!(seen.code, Code::Truncated | Code::NoEndMarker)) {

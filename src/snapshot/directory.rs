@@ -8,7 +8,6 @@ use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
 use crate::member::{Kind, Member};
 use crate::observation::{Code, Observation, Observations};
-use crate::path::Shown;
 use crate::tree::{Builder, Id, TOP};
 use crate::{limits, links, parallel, path};
 use hashbrown::HashMap;
@@ -154,14 +153,22 @@ pub fn open(source: &Path, selection: &Selection, options: &OpenOptions) -> Resu
     let root = options.root.clone().or_else(|| is_root_filesystem.then(|| "/".into()));
     let mut roots = own_paths(source, &resolved);
     roots.extend(root.as_deref().map(|root| path::bytes(root).to_vec()));
-    let mut readings = select::readings(from, &roots).map(|reading| source.join(path::host(&reading)));
-    let found =
-        readings.find(|reading| reading.symlink_metadata().is_ok()).ok_or_else(|| Error::NoMatch(from.clone()))?;
-    let found = found.canonicalize().about(from)?;
-    let Ok(below) = found.strip_prefix(&resolved) else {
-        return Err(Error::Unmet(format!("{}: this leads outside {}", Shown(from), path::shown(source))));
+    let has_no_links = |reading: &Vec<u8>| {
+        let whole = resolved.join(path::host(reading));
+        whole.canonicalize().is_ok_and(|real| real == whole)
     };
-    let file_name = below.file_name().filter(|_| !found.is_dir());
+    let below = match select::readings(from, &roots).find(has_no_links) {
+        Some(reading) => reading,
+        // A link means what it does in the snapshot, and not what it does on this machine.
+        None => {
+            let whole = capture(source, &Selection::default(), options)?;
+            let roots = whole.roots.clone();
+            let whole = whole.with_roots(roots);
+            whole.tree.path(whole.new_top(from)?)
+        }
+    };
+    let below = path::host(&below);
+    let file_name = below.file_name().filter(|_| !source.join(below).is_dir());
     let top = if file_name.is_some() { below.parent().unwrap_or(below) } else { below };
     let options = OpenOptions { root: root.map(|root| root.join(top)), ..options.clone() };
     match file_name.map(|name| name.as_encoded_bytes()) {

@@ -64,6 +64,8 @@ pub struct Snapshot {
     holder: Option<Arc<Snapshot>>,
     /// Whether a file was taken as the top. It is then the only member.
     pub(crate) is_one_file: bool,
+    /// Whether its names are still as stored, although components are to be stripped.
+    awaits_stripping: bool,
     selection: Selection,
     /// What each path that was asked for names.
     matches: Vec<Match>,
@@ -120,6 +122,7 @@ impl Snapshot {
             roots: Roots::default(),
             holder: None,
             is_one_file: false,
+            awaits_stripping: false,
             selection: Selection::default(),
             matches: Vec::new(),
             chosen: vec![TOP],
@@ -156,18 +159,20 @@ impl Snapshot {
         self.seen.counts.get(&code).copied().unwrap_or(0)
     }
 
-    /// What a copy of it will lack: what could not be captured, or members that salvage gave up on.
+    /// What a copy of it will lack: what could not be captured, what salvage gave up on, and what dumps only list.
     pub(crate) fn losses(&self) -> Vec<Remark> {
         let salvaged = Remark::exception(b".", "salvaged", "the archive is damaged, so members may be missing");
-        self.missed.iter().cloned().chain(self.seen.has_errors().then_some(salvaged)).collect()
+        let incomplete = Remark::note(b".", "incomplete-dump", "the dumps lack files that they list");
+        let mut losses = self.missed.clone();
+        losses.extend(self.seen.has_errors().then_some(salvaged));
+        losses.extend(self.seen.has(Code::IncompleteDump).then_some(incomplete));
+        losses
     }
 
     /// Fails if it is an incremental dump, or a chain of them, that lacks files. `job` is what would go wrong for that.
     pub(crate) fn require_complete(&self, job: &str) -> Result<()> {
         match self.seen.list.iter().find(|seen| seen.code == Code::IncompleteDump) {
-            Some(finding) => Err(Error::Unmet(format!(
-                "cannot {job}: {finding}. If tar was told to exclude those files, give the same --exclude"
-            ))),
+            Some(finding) => Err(Error::Unmet(format!("cannot {job}: {finding}"))),
             None => Ok(()),
         }
     }

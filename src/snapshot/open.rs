@@ -9,7 +9,7 @@ use crate::error::{About, Error, Result};
 use crate::links::{self, Resolver};
 use crate::observation::Code;
 use crate::path::{self, Shown};
-use crate::tree::{Builder, TOP, Tree};
+use crate::tree::{Builder, Id, TOP, Tree};
 use parking_lot::Mutex;
 use std::path::Path;
 
@@ -17,9 +17,23 @@ pub(super) fn is_directory(source: &Path) -> Result<bool> {
     Ok(source != Path::new("-") && source.metadata().about(path::bytes(source))?.is_dir())
 }
 
-/// Whether names are stripped only after the scan, because a path may name a member as it is stored.
-fn strips_late(options: &OpenOptions) -> bool {
-    options.strip_components > 0 && !options.paths.is_empty() && options.from.is_none()
+/// Opens `source` with any layers on it. Names are stripped as `for_scan` says, or as `options` say if that differs and
+/// no path names a member of the layers as it is stored. Layers whose tops differ meet only once they are stripped.
+fn open_archive(source: &Path, options: &OpenOptions, for_scan: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
+    let parts = Part::open_all(std::iter::once(source), options)?;
+    let is_layered = !options.layers.is_empty();
+    let mut snapshot = archive::open(parts.clone(), is_layered, for_scan, purpose, None)?;
+    snapshot.awaits_stripping = for_scan.strip_components != options.strip_components;
+    if !is_layered || !snapshot.awaits_stripping {
+        return Ok(snapshot);
+    }
+    if select::find(&snapshot.tree, &options.paths, &[])?.iter().any(|found| !found.ids.is_empty()) {
+        return Ok(snapshot);
+    }
+    snapshot.save_index();
+    let stripped = archive::open(parts, is_layered, options, purpose, None)?;
+    // A clash may be among members that no path picks.
+    Ok(if stripped.require_accepted(source, options).is_ok() { stripped } else { snapshot })
 }
 
 impl Snapshot {
@@ -57,18 +71,19 @@ impl Snapshot {
             ));
         }
         let selection = Selection::new(options)?;
-        let strip_components = if strips_late(options) { 0 } else { options.strip_components };
+        // A path may name a member as it is stored, so with paths the names are stripped after the scan.
+        let strips_late = options.strip_components > 0 && !options.paths.is_empty() && options.from.is_none();
+        let strip_components = if strips_late { 0 } else { options.strip_components };
         let for_scan = OpenOptions { strip_components, ..options.clone() };
         let given_root = options.root.as_deref().map(|root| path::bytes(root).to_vec());
         let snapshot = if let Some(choice) = &options.image {
             let roots = Roots { given: given_root.or(Some(b"/".to_vec())), ..Roots::default() };
-            Snapshot { roots, ..image::open(source, choice, &for_scan, purpose)? }
+            Snapshot { roots, awaits_stripping: strips_late, ..image::open(source, choice, &for_scan, purpose)? }
         } else if is_directory(source)? && options.layers.is_empty() {
             directory::open(source, &selection, options)?
         } else {
-            let parts = Part::open_all(std::iter::once(source), options)?;
             let roots = Roots { given: given_root, ..Roots::default() };
-            Snapshot { roots, ..archive::open(parts, !options.layers.is_empty(), &for_scan, purpose, None)? }
+            Snapshot { roots, ..open_archive(source, options, &for_scan, purpose)? }
         };
         let roots = snapshot.roots.clone();
         Ok(Snapshot { selection, ..snapshot }.with_roots(roots))
@@ -83,7 +98,7 @@ impl Snapshot {
 
     /// Moves the top to where it was asked to be, and finds the members that the paths name.
     pub(super) fn narrow(mut self, source: &Path, options: &OpenOptions) -> Result<Snapshot> {
-        if strips_late(options) && !self.is_directory() {
+        if std::mem::take(&mut self.awaits_stripping) {
             self.save_index();
             let stripped = strip::by_paths(&self.tree, options, &self.roots.all(), source)?;
             self.seen.absorb(stripped.seen, None);
@@ -103,12 +118,17 @@ impl Snapshot {
         Ok(self)
     }
 
-    /// The same with the member that `from` leads to as its top.
-    pub(super) fn moved_to(self, from: &[u8]) -> Result<Snapshot> {
-        let top = self.resolve(from).map_err(|error| match self.near_match(from) {
+    /// The member that `from` leads to.
+    pub(super) fn new_top(&self, from: &[u8]) -> Result<Id> {
+        self.resolve(from).map_err(|error| match self.near_match(from) {
             Some(hint) => Error::Unmet(format!("{}: no such member; {hint}", Shown(from))),
             None => error,
-        })?;
+        })
+    }
+
+    /// The same with the member that `from` leads to as its top.
+    pub(super) fn moved_to(self, from: &[u8]) -> Result<Snapshot> {
+        let top = self.new_top(from)?;
         if top == TOP {
             return Ok(self);
         }
@@ -124,7 +144,7 @@ impl Snapshot {
         Snapshot { tree, unsaved: None, ..self }.with_roots(roots)
     }
 
-    fn with_roots(self, roots: Roots) -> Snapshot {
+    pub(super) fn with_roots(self, roots: Roots) -> Snapshot {
         let roots = roots.inferred_for(&self.tree);
         Snapshot { resolver: Mutex::new(Resolver::new(roots.all())), roots, ..self }
     }

@@ -33,13 +33,6 @@ fn with_descendants(tree: &Tree, tops: &[Id]) -> HashSet<Id> {
 /// Strips the names of `stored`, the tree of `source`, with the members that the paths name first in line.
 pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], source: &Path) -> Result<Stripped> {
     let name = path::bytes(source);
-    if stored.summary.has_stray_whiteouts && options.image.is_none() {
-        return Err(Error::Unmet(format!(
-            "{}: the layers delete files under names that meet only once stripped, so a path cannot be read as stored; \
-             give the directory with --from, or no path",
-            Shown(name)
-        )));
-    }
     let stripping = Stripping::new(stored, options.strip_components).about(name)?;
     let as_stored = select::find(stored, &options.paths, &[])?;
     let as_stripped = select::find(&stripping.names, &options.paths, roots)?;

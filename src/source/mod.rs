@@ -29,7 +29,7 @@ pub use input::{Input, ReadAt, WatchedFile, fit};
 pub use layout::Layout;
 pub use spool::spool;
 pub use stream::Stream;
-pub use zeros::start_of_zeros;
+pub use zeros::{looks_unfinished, start_of_zeros};
 
 use crate::monitor::Monitor;
 use crate::observation::Observation;

@@ -12,8 +12,17 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// The most zeros that a whole compressed stream ends in: an empty gzip member has eight in its trailer, and one before.
+/// The most zeros that a whole compressed stream ends in: eight in an empty gzip member's trailer, and one before.
 const OWN_ZEROS: u64 = 9;
+/// But LZ4 stores a block that does not shrink as it is, with the tar's padding. With more zeros, it would shrink.
+const OWN_ZEROS_OF_LZ4: u64 = 32 * 1024;
+
+/// Whether `input` is compressed, and ends in more zeros than a writer pads its last block with.
+pub fn looks_unfinished(input: &Input) -> io::Result<bool> {
+    const MOST_PADDING: u64 = 16 * 1024;
+    let Some(start) = input.len().checked_sub(MOST_PADDING) else { return Ok(false) };
+    Ok(Codec::of(input)?.is_some() && start_of_zeros(&**input, start..input.len())? == start)
+}
 
 /// Where the zeros at the end of `range` start. That is its end if its last byte is not zero.
 pub fn start_of_zeros(input: &dyn ReadAt, range: Range<u64>) -> io::Result<u64> {
@@ -36,19 +45,27 @@ pub fn start_of_zeros(input: &dyn ReadAt, range: Range<u64>) -> io::Result<u64> 
 /// Zeros after a stream that has ended are padding, and stay. Telling the two apart takes a pass of its own.
 pub fn without_unfinished_part(input: &Input, codec: Codec, pass: Pass<'_>) -> io::Result<Input> {
     let zeros = start_of_zeros(&**input, 0..input.len())?;
-    if input.len() - zeros <= OWN_ZEROS {
+    let count = input.len() - zeros;
+    if count <= OWN_ZEROS {
         return Ok(input.clone());
     }
-    let trial_input = prefix(input, zeros + OWN_ZEROS);
+    if codec == Codec::Lz4 && count <= OWN_ZEROS_OF_LZ4 && !has_fault(input, codec, pass, Code::BadCompression)? {
+        return Ok(input.clone());
+    }
+    let runs_on = has_fault(&prefix(input, zeros + OWN_ZEROS), codec, pass, Code::Truncated)?;
+    Ok(if runs_on { prefix(input, zeros) } else { input.clone() })
+}
+
+/// Whether decoding `input` finds a fault of this kind.
+fn has_fault(input: &Input, codec: Codec, pass: Pass<'_>, code: Code) -> io::Result<bool> {
     let trial_pass = Pass { monitor: &Monitor::default(), finds_entries: false, keeps: false, ..pass };
     let handover = Handover::default();
     let mut discard = |chunk: Chunk| {
         handover.buffers.give(chunk.bytes);
         chunk.start <= pass.size_quota && pass.monitor.advance(0).is_ok()
     };
-    let (_, faults) = Feed::new(&trial_input, codec, trial_pass, &mut discard, &handover).run()?;
-    let runs_on = faults.iter().any(|fault| fault.code == Code::Truncated);
-    Ok(if runs_on { prefix(input, zeros) } else { input.clone() })
+    let (_, faults) = Feed::new(input, codec, trial_pass, &mut discard, &handover).run()?;
+    Ok(faults.iter().any(|fault| fault.code == code))
 }
 
 /// The first `len` bytes of `input`.

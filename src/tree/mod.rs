@@ -137,8 +137,6 @@ pub struct Summary {
     pub has_xattrs: bool,
     pub has_holes: bool,
     pub has_acls: bool,
-    /// Whether a layer has a whiteout in a directory that no layer below it has.
-    pub has_stray_whiteouts: bool,
 }
 
 #[derive(Default)]

@@ -15,7 +15,7 @@ pub struct Platform {
 type Processor = (String, Option<(u32, u32)>);
 
 impl Platform {
-    /// From `os/architecture[/variant]`. A system alone is for this machine's processor, and a processor alone is for Linux.
+    /// From `os/architecture[/variant]`. The system defaults to Linux, and the processor to this machine's.
     pub fn parse(text: &str) -> Platform {
         let mut parts = text.splitn(3, '/').map(String::from);
         let (first, second, variant) = (parts.next(), parts.next(), parts.next());

@@ -7,6 +7,7 @@ use crate::observation::Observations;
 use crate::path;
 use crate::tree::{Id, Node, TOP, Tree, Walk};
 use hashbrown::{HashMap, HashSet};
+use std::cmp::Reverse;
 use std::io;
 
 impl Builder {
@@ -45,6 +46,12 @@ impl Builder {
         for id in ids {
             let path = tree.path(id);
             builder.graft_freely(tree, id, path::strip_prefix(&path, &prefix).unwrap_or_default())?;
+        }
+        for path in tree.missing_paths() {
+            let Some((dir, name)) = path::strip_prefix(&path, &prefix).map(path::split) else { continue };
+            if let Some(Err(refusal)) = builder.lookup(dir).map(|dir| builder.push_missing(dir, name)) {
+                refusal.into_finding()?;
+            }
         }
         Ok(builder)
     }
@@ -85,6 +92,29 @@ impl<'a> Stripping<'a> {
         (!rest.is_empty()).then(|| rest.to_vec())
     }
 
+    /// The directory that stripping makes the top for the member `id`.
+    fn top(&self, id: Id) -> Option<Id> {
+        self.stored.ancestry(id).nth(path::components(&self.path(id)?).count())
+    }
+
+    /// For each node, its layer and where it stands in that. A hard link has the offset of its target's data, and so
+    /// counts as following the member that was numbered before it.
+    fn places(&self) -> Vec<(u8, u64)> {
+        let mut places = Vec::new();
+        let mut last = (0, 0);
+        for id in 0..self.stored.len() as Id {
+            let node = self.stored.node(id);
+            let own = (node.layer, if node.source == node.layer { node.data } else { 0 });
+            let is_hard_link = node.nlink > 1 && !node.is_dir() && node.inode != id;
+            let place = if is_hard_link { own.max(last) } else { own };
+            places.push(place);
+            if !node.is_implied() {
+                last = place;
+            }
+        }
+        places
+    }
+
     /// The members that have the stripped name `name`.
     pub fn members(&self, name: Id) -> &[Id] {
         self.members.get(&name).map_or(&[], Vec::as_slice)
@@ -95,8 +125,9 @@ impl<'a> Stripping<'a> {
     /// Other members are there for links to lead to, as far as they stay out of the way.
     pub fn build(&self, picked: &HashSet<Id>, seen: &mut Observations) -> io::Result<Builder> {
         let (stored, mut builder) = (self.stored, Builder::new(u64::MAX, 0));
+        let places = self.places();
         let mut in_order: Vec<Id> = picked.iter().copied().collect();
-        in_order.sort_unstable_by_key(|&id| (stored.node(id).layer, stored.node(id).data, id));
+        in_order.sort_unstable_by_key(|&id| (places[id as usize], id));
         let mut taken = HashSet::new();
         for id in in_order {
             let Some(path) = self.path(id) else { continue };
@@ -107,14 +138,18 @@ impl<'a> Stripping<'a> {
             }
             taken.extend(builder.lookup(&path));
         }
-        // A directory on the way to a picked member has the first claim to its name.
+        // The first claim to a name has a directory on the way to a picked member, then what lies under the same
+        // stripped directory as one, and then the later member.
         let on_the_way: HashSet<Id> = picked
             .iter()
             .map(|&id| stored.node(id).parent)
             .flat_map(|dir| stored.ancestry(dir).take_while(|above| !picked.contains(above)))
             .collect();
         let mut others: Vec<Id> = stored.ids().filter(|id| !picked.contains(id)).collect();
-        others.sort_by_key(|id| !on_the_way.contains(id));
+        let picked_tops: HashSet<Option<Id>> = picked.iter().map(|&id| self.top(id)).collect();
+        others.sort_by_cached_key(|&id| {
+            (!on_the_way.contains(&id), !picked_tops.contains(&self.top(id)), Reverse((places[id as usize], id)))
+        });
         for id in others {
             if let Some(path) = self.path(id).filter(|path| builder.is_free(path, stored.node(id), &taken)) {
                 builder.graft_freely(stored, id, &path)?;

@@ -190,6 +190,7 @@ impl Builder {
         dumps.misplaced = Paths::default();
         dumps.moved_before = std::mem::take(&mut dumps.moved);
         if self.layer == 0 {
+            dumps.unheld.held_at_first = self.nodes.iter().filter(|node| !node.is_dir()).count();
             dumps.unheld.starts_late = dumps.has_renames || self.holds_only_recent_files(&dumps.unheld);
         }
         self.dumps = dumps;
@@ -211,7 +212,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Numbers the nodes anew, so that each directory comes before what it holds again. No name can be found after this.
+    /// Numbers the nodes anew, so that each directory comes before what it holds. No name can be found after this.
     fn put_directories_first(&mut self, seen: &mut Observations) {
         let old_nodes = std::mem::take(&mut self.nodes);
         let mut new_ids: Vec<Option<Id>> = vec![None; old_nodes.len()];

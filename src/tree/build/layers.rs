@@ -80,7 +80,6 @@ impl Builder {
             };
             let (dir, name) = path::split(marker);
             let Some(dir) = self.follow_symlinks(dir, upcoming).ok().and_then(|real| self.lookup(&real)) else {
-                self.summary.has_stray_whiteouts |= self.layer > 0 && !is_marker(dir);
                 continue;
             };
             if name == OPAQUE {

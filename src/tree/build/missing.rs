@@ -2,7 +2,7 @@
 //!
 //! A listing marks a file that has not changed and a file that was excluded in the same way, and no dump says which
 //! level it is. So one dump that lists a file which it does not hold is always incomplete. In a chain, such a file is
-//! taken as excluded where a pattern plainly accounts for it. `docs/semantics.md` has the rules.
+//! taken as excluded where the first dump shows a pattern that accounts for it. `docs/semantics.md` has the rules.
 
 use super::{Builder, Refusal};
 use crate::observation::{Code, Observation, Observations};
@@ -13,6 +13,7 @@ use zerocopy::FromZeros;
 
 /// If it takes more patterns than this to account for what the first dump lacks, that dump is not a full one.
 const MOST_PATTERNS: usize = 20;
+const IF_EXCLUDED: &str = "If tar was told to exclude what is lacking, give the same --exclude";
 
 /// The files that dumps have listed as unchanged, and that none before them held.
 #[derive(Default)]
@@ -23,6 +24,8 @@ pub struct Unheld {
     undumpable: HashSet<Vec<u8>>,
     /// Whether the first dump is plainly not a full one.
     pub starts_late: bool,
+    /// How many files the first dump holds.
+    pub held_at_first: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -96,21 +99,22 @@ impl Builder {
         };
         let cause = if layer == 0 {
             format!(
-                "this GNU incremental dump lists {files} but does not hold them, so the tree is incomplete; \
-                 open the full dump, and give each later one with --layer"
+                "this GNU incremental dump lacks {files}, which it lists, so the tree is incomplete; \
+                 open the full dump, and give each later one with --layer. {IF_EXCLUDED}"
             )
         } else {
             format!(
-                "this GNU incremental dump lists {files} as unchanged, but no dump before it holds them, so the tree is \
-                 incomplete; give every dump since the full one with --layer, in order"
+                "the dumps before this GNU incremental dump lack {files}, which it lists, so the tree is incomplete; \
+                 give every dump since the full one with --layer, in order. {IF_EXCLUDED}"
             )
         };
         let layer = (self.layer > 0).then_some(layer.into());
         seen.push(Observation { layer, ..Observation::new(Code::IncompleteDump, cause) });
-        for (_, dir, name) in missing {
-            self.push(dir, name, Node { flags: Node::MISSING | Node::GONE, ..Node::new_zeroed() })?;
-        }
-        Ok(())
+        missing.into_iter().try_for_each(|(_, dir, name)| self.push_missing(dir, name))
+    }
+
+    pub(super) fn push_missing(&mut self, dir: Id, name: &[u8]) -> Result<(), Refusal> {
+        self.push(dir, name, Node { flags: Node::MISSING | Node::GONE, ..Node::new_zeroed() }).map(drop)
     }
 
     /// The layer, the directory and the name of each file that no exclusion accounts for.
@@ -126,7 +130,10 @@ impl Builder {
         let of_first_dump = || files().filter(|(.., sighting)| sighting.layer == 0);
         let patterns: HashSet<Pattern<'_>> = of_first_dump().map(|(dir, name, _)| pattern(dir, name)).collect();
         let is_held_later = |dir: Id, name: &[u8]| self.child(dir, name).is_some();
+        // A full dump holds more files than were excluded from it one by one.
+        let single_names = patterns.iter().filter(|pattern| matches!(pattern, Pattern::Name(_))).count();
         let starts_with_full_dump = self.layer > 0
+            && single_names <= unheld.held_at_first
             && !unheld.starts_late
             && patterns.len() <= MOST_PATTERNS
             && !of_first_dump().any(|(dir, name, _)| is_held_later(dir, name));
@@ -134,10 +141,8 @@ impl Builder {
             if sighting.layer == 0 {
                 return !starts_with_full_dump && !is_held_later(dir, name);
             }
-            let pattern = pattern(dir, name);
-            let is_known = patterns.contains(&pattern) || patterns.contains(&Pattern::Name(name));
-            let is_excluded = matches!(pattern, Pattern::Extension(_)) || (is_known && starts_with_full_dump);
-            sighting.is_misplaced || !is_excluded
+            let is_known = patterns.contains(&pattern(dir, name)) || patterns.contains(&Pattern::Name(name));
+            sighting.is_misplaced || !is_known || !starts_with_full_dump
         };
         files().filter(is_missing).map(|(dir, name, sighting)| (sighting.layer, dir, name)).collect()
     }
