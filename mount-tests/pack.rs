@@ -71,7 +71,8 @@ fn restoring_a_pack_differs_from_the_source_only_in_what_the_pack_reported() {
 fn a_wide_directory_is_packed_whole() {
     sh(r#"
         mkdir -p d/wide; cd d/wide; seq 3000 | xargs touch; mkdir 1500d; echo x > 1500d/f; ln 1500d/f 0; ln 0 z; cd ../..
-        tar cf s.tar -C d wide; for source in d s.tar; do tarview pack --preserve hardlinks $source $source.out; done
+        tar cf s.tar --format=pax -C d wide
+        for source in d s.tar; do tarview pack --preserve hardlinks $source $source.out; done
         cmp d.out s.tar.out; same $(tar tf d.out | wc -l) 3005
     "#);
 }
@@ -87,7 +88,10 @@ drwxr-xr-x 0/0 0 2020-09-13 12:26:40 a/
 -rwxr-xr-x 0/0 19 2020-09-13 12:26:40 a/run
 -rwxr-xr-x 0/0 19 2020-09-13 12:26:40 a.b
 drwxr-xr-x 0/0 0 2017-07-14 02:40:00 empty/'
-        same "$(stat -c '%s %a' p.tar)" "$((9 * 512)) 600"; fails grep PaxHeader p.tar; tarview check --strict p.tar
+        same "$(stat -c '%s %a' p.tar)" "$((11 * 512)) 600"
+        same "$(grep -ao 'comment=.*' p.tar)" 'comment=tarview:{"omitted":["fifo"]}'
+        same "$(SOURCE_DATE_EPOCH=1 tarview pack ws/a - | grep -ac PaxHeader)" 0
+        tarview check --strict p.tar
         tarview pack --mtime 2020-09-13T12:26:40Z --digest ws p.tar.zst | grep $(sha256sum < p.tar | cut -c-64); zstd -dc p.tar.zst | cmp - p.tar
         tarview restore p.tar back; same "$(back/a/run) $(readlink back/B)" 'ran -1'; test -d back/empty
         exits 2 tarview pack ws p.tar.xz; exits 2 tarview pack --level 10 ws p.tgz; exits 2 tarview pack --max-size 30 ws q.tar; said --max-size; test ! -e q.tar
@@ -128,8 +132,14 @@ fn paths_and_exclusions_choose_members_and_the_output_is_never_one() {
 #[test]
 fn a_full_disk_or_a_signal_leaves_the_earlier_output_and_no_litter() {
     Scratch::new().sh_isolated(r#"
-        mkdir ws out; truncate -s 200G ws/huge; mount -t tmpfs -o size=64m none out; echo earlier > out/p.tar; echo earlier > out/p.tgz
-        intact() { same "$(ls -A out | xargs) $(cat out/* | xargs)" 'p.tar p.tgz earlier earlier'; }
+        mkdir ws out; truncate -s 200G ws/huge; mount -t tmpfs -o size=64m none out
+        touch earlier
+        tar c earlier | tee earlier.tar out/p.tar > out/p.tgz
+        intact() {
+            same "$(ls -A out | xargs)" 'p.tar p.tgz'
+            cmp earlier.tar out/p.tar
+            cmp earlier.tar out/p.tgz
+        }
         exits 2 tarview pack ws out/p.tar; said 'No space left'; intact
         (ulimit -f 100; exits 2 tarview pack ws out/p.tar); intact
         set -m

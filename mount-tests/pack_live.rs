@@ -3,7 +3,7 @@
 use crate::support::archive::text;
 use crate::support::{Scratch, contents, sh};
 use std::io::{self, Write};
-use tarview::{Output, PackOptions, PackReport, Result};
+use tarview::{OnChange, Output, PackOptions, PackReport, Result};
 
 /// Makes `ws` with `setup`, captures it, runs `change`, and then packs what was captured to `p.tar`.
 fn pack_after(setup: &str, change: &str) -> (Scratch, PackReport) {
@@ -75,12 +75,13 @@ impl Write for Meddler<'_> {
 }
 
 /// Runs `change` when `ws/log` is open and partly read. What was written is in `p.tar`.
-fn pack_during(change: &str) -> (Scratch, Result<PackReport>) {
+fn pack_during(change: &str, on_change: OnChange) -> (Scratch, Result<PackReport>) {
     let (scratch, mut options) = (Scratch::new(), PackOptions::default());
     scratch.sh("mkdir ws");
     scratch.write("ws/log", text(1, 12 << 20));
     scratch.sh("touch -d @1 ws/log; ln -s $PWD/ws/z ws/link; touch ws/z; cp ws/log before");
     options.threads = Some(1);
+    options.on_change = on_change;
     let mut meddler = Meddler(&scratch, Some(change), Vec::new());
     // The link's own piece comes first, and reading is a few pieces ahead of writing at most.
     let change_when_open =
@@ -93,25 +94,35 @@ fn pack_during(change: &str) -> (Scratch, Result<PackReport>) {
 
 #[test]
 fn a_file_that_grows_while_it_is_read_is_taken_at_its_size_when_opened() {
-    let (scratch, report) = pack_during("echo more >> ws/log");
+    let (scratch, report) = pack_during("echo more >> ws/log", OnChange::Keep);
     assert_eq!(exceptions(&report.unwrap()), [("log", "grew")]);
     scratch.sh("tarview cat p.tar log | cmp - before");
 }
 
 #[test]
-fn a_stream_fails_and_is_not_whole_if_a_file_shrinks_or_is_rewritten_or_a_proof_is_lost() {
+fn a_stream_marks_a_file_that_shrinks_or_is_rewritten_or_else_is_not_whole() {
     let rewrite = "sleep 0.2; echo XX | dd of=ws/log conv=notrunc status=none";
     for change in [
         "truncate -s 9M ws/log",
         rewrite,
         &format!("{rewrite}; echo more >> ws/log"),
         &format!("{rewrite}; touch -d @1 ws/log"),
-        "rm ws/z",
     ] {
-        let (scratch, report) = pack_during(change);
+        let (scratch, report) = pack_during(change, OnChange::Keep);
+        assert_eq!(exceptions(&report.unwrap()), [("log", "kept-changing")], "{change}");
+        scratch.sh("exits 0 tarview check p.tar; said kept-changing log");
+
+        let (scratch, report) = pack_during(change, OnChange::Fail);
         assert!(report.is_err(), "{change}");
         scratch.sh("exits 1 tarview check p.tar");
     }
+}
+
+#[test]
+fn a_stream_fails_and_is_not_whole_if_what_a_link_rests_on_is_lost() {
+    let (scratch, report) = pack_during("rm ws/z", OnChange::Keep);
+    assert!(report.is_err());
+    scratch.sh("exits 1 tarview check p.tar");
 }
 
 #[test]
@@ -129,5 +140,78 @@ fn a_log_that_is_appended_to_all_through_a_pack_is_named() {
         mkdir ws; seq 2000000 > ws/log; while :; do echo line >> ws/log; done > /dev/null 2>&1 & trap "kill $!" EXIT
         exits 1 tarview pack ws p.tar.gz; said 'log: '
         tarview cat p.tar.gz log > taken; cmp -n $(stat -c %s taken) taken ws/log
+    "#);
+}
+
+/// `busy FILE SIZE` keeps rewriting both ends of a new file through a shared mapping, which moves no timestamp.
+const BUSY: &str = r#"
+    mkdir ws
+    echo calm > ws/calm
+    busy() {
+        head -c $2 /dev/zero > $1
+        python3 -c '
+import itertools, mmap, sys
+file = open(sys.argv[1], "r+b")
+mapped = mmap.mmap(file.fileno(), 0)
+for count in itertools.count(1):
+    mapped[:8] = mapped[-8:] = count.to_bytes(8, "big")' $1 > /dev/null 2>&1 &
+        writer=$!
+        trap "kill $writer 2> /dev/null || true" EXIT
+        soon bash -c "! cmp -sn 8 $1 /dev/zero"
+    }
+"#;
+
+#[test]
+fn a_file_that_keeps_changing_is_kept_skipped_or_fails_the_pack() {
+    sh(&format!(
+        r#"{BUSY}
+        busy ws/db 48M
+
+        exits 1 tarview pack ws keep.tar.zst
+        said 'db: it kept changing'
+        exits 1 tarview pack --on-change skip ws skip.tar
+        exits 2 tarview pack --on-change fail ws fail.tar
+
+        same "$(tar tf keep.tar.zst | xargs)" 'calm db'
+        same "$(tar tf skip.tar)" calm
+        test ! -e fail.tar
+        tarview restore --delete skip.tar ws
+        test -e ws/db
+        "#
+    ));
+}
+
+#[test]
+fn a_member_that_kept_changing_replaces_a_file_only_by_force() {
+    sh(&format!(
+        r#"{BUSY}
+        busy ws/db 48M
+        exits 1 tarview pack ws first.tar.gz
+        kill $writer
+        tarview pack first.tar.gz p.tar.zst
+        echo good > ws/db
+
+        for how in --overwrite --delete --replace; do
+            exits 1 tarview restore $how p.tar.zst ws
+            said 'db: ' --force
+            same "$(cat ws/db)" good
+        done
+        exits 0 tarview restore p.tar.zst fresh
+        said 'db: it kept changing'
+        exits 0 tarview restore --delete --force p.tar.zst ws
+        cmp ws/db fresh/db
+        "#
+    ));
+}
+
+#[test]
+fn a_file_that_is_open_for_writing_but_at_rest_is_packed_as_any_other() {
+    sh(r#"
+        mkdir ws
+        seq 1000 > ws/db
+        exec 7>> ws/db
+
+        exits 0 tarview pack ws p.tar
+        unsaid db
     "#);
 }

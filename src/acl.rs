@@ -62,33 +62,70 @@ impl Acl {
         Acl(entries)
     }
 
-    /// The list that the value of an xattr gives a file of this `mode`, if that value is one.
-    pub fn from_xattr(value: &[u8], mode: u32) -> Option<Acl> {
-        let (records, []) = value.strip_prefix(&VERSION.to_le_bytes())?.as_chunks::<8>() else { return None };
-        let mut entries = BTreeMap::new();
-        for &[tag_low, tag_high, permissions, _, ref id @ ..] in records {
-            let who = Who::decode(u16::from_le_bytes([tag_low, tag_high]), u32::from_le_bytes(*id))?;
-            entries.insert(who, u32::from(permissions & 7));
-        }
-        Some(Acl::new(entries, mode))
+    /// Who may use a file that has this `mode` and these `xattrs`. If its list is malformed, only the owner may.
+    pub fn of(mode: u32, xattrs: &Xattrs) -> Acl {
+        let stored = xattrs.iter().find(|(name, _)| name == ACCESS).map(|(_, value)| decode(value));
+        let mode = if stored == Some(None) { mode & 0o700 } else { mode };
+        let mut acl = Acl::new(stored.flatten().unwrap_or_default(), mode);
+        // The mode has the last word, as it does after `chmod`.
+        let group_class = if acl.is_extended() { Who::Mask } else { Who::OwningGroup };
+        acl.0.extend([(Who::Owner, mode >> 6 & 7), (group_class, mode >> 3 & 7), (Who::Others, mode & 7)]);
+        acl
     }
 
-    /// `mode` with no more permissions than are safe on a file that has lost this list.
-    ///
-    /// A user who was named may be in the owning group or not, and a member of a named group becomes one of the others.
-    fn narrow(&self, mode: u32) -> u32 {
-        let mask = self.0.get(&Who::Mask).copied().unwrap_or(7);
-        let mut group = self.0[&Who::OwningGroup] & mask;
-        let mut others = self.0[&Who::Others];
-        for (who, permissions) in &self.0 {
-            if matches!(who, Who::User(_)) {
-                group &= permissions;
-            }
-            if matches!(who, Who::User(_) | Who::Group(_)) {
-                others &= permissions & mask;
+    /// What the entry for `who` really grants.
+    fn effective(&self, who: Who) -> u32 {
+        self.0[&who] & self.0.get(&Who::Mask).copied().unwrap_or(7)
+    }
+
+    fn limit(&mut self, who: Who, permissions: u32) {
+        self.0.entry(who).and_modify(|granted| *granted &= permissions);
+    }
+
+    /// Narrows it for a file that the user `uid` no longer owns, and who then falls under another entry.
+    pub fn lose_owner(&mut self, uid: u32) {
+        let owner = self.0[&Who::Owner];
+        for (who, granted) in &mut self.0 {
+            if matches!(who, Who::OwningGroup | Who::Group(_) | Who::Others) || *who == Who::User(uid) {
+                *granted &= owner;
             }
         }
-        mode & (!0o77 | group << 3 | others)
+    }
+
+    /// Narrows it for a file that gets another group. Those of the old group become others, and anyone may be in the new.
+    pub fn lose_group(&mut self) {
+        let old_group = self.effective(Who::OwningGroup);
+        let named_groups = self.0.range(Who::Group(0)..Who::Mask);
+        let least = named_groups.fold(self.0[&Who::Others], |least, (_, permissions)| least & permissions);
+        self.limit(Who::OwningGroup, least);
+        self.limit(Who::Others, old_group);
+    }
+
+    /// Narrows it to what a mode can say. A user who was named may be in the owning group or not, and a member of a
+    /// named group becomes one of the others.
+    pub fn lose_named_entries(&mut self) {
+        let mut group = self.effective(Who::OwningGroup);
+        let mut others = self.0[&Who::Others];
+        for &who in self.0.keys() {
+            if matches!(who, Who::User(_)) {
+                group &= self.effective(who);
+            }
+            if matches!(who, Who::User(_) | Who::Group(_)) {
+                others &= self.effective(who);
+            }
+        }
+        self.0 = BTreeMap::from([(Who::Owner, self.0[&Who::Owner]), (Who::OwningGroup, group), (Who::Others, others)]);
+    }
+
+    /// Narrows it for a file of the user and group `owner` that is to belong to someone else. The owner of the `top`
+    /// stands for whoever will hold the tree, and so is not lost.
+    pub fn lose_ownership(&mut self, owner: (u32, u32), top: (u32, u32)) {
+        if owner.0 != top.0 {
+            self.lose_owner(owner.0);
+        }
+        if owner.1 != top.1 {
+            self.lose_group();
+        }
     }
 
     /// Whether it says more than a mode can.
@@ -114,8 +151,17 @@ impl Acl {
     }
 }
 
-/// The mode for a file that is to lose the ACL among its `xattrs`, such that nobody gains by that.
-pub fn mode_without_acl(mode: u32, xattrs: &Xattrs) -> u32 {
-    let Some((_, value)) = xattrs.iter().find(|(name, _)| name == ACCESS) else { return mode };
-    Acl::from_xattr(value, mode).map_or(mode & !0o77, |acl| acl.narrow(mode))
+/// The entries in the value of an xattr, if it is well formed.
+fn decode(value: &[u8]) -> Option<BTreeMap<Who, u32>> {
+    let (records, []) = value.strip_prefix(&VERSION.to_le_bytes())?.as_chunks::<8>() else { return None };
+    let mut entries = BTreeMap::new();
+    for &[tag_low, tag_high, permissions, _, ref id @ ..] in records {
+        let who = Who::decode(u16::from_le_bytes([tag_low, tag_high]), u32::from_le_bytes(*id))?;
+        entries.insert(who, u32::from(permissions & 7));
+    }
+    Some(entries)
+}
+
+pub fn is_acl(xattr_name: &[u8]) -> bool {
+    xattr_name == ACCESS || xattr_name == DEFAULT
 }

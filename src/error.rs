@@ -34,6 +34,24 @@ pub enum Error {
     Unmet(String),
 }
 
+impl Error {
+    /// A stable word for the kind of failure: the code of a refused archive's first finding, `no-match`, `not-found`,
+    /// `permission-denied`, `no-space`, `io` or `unmet`.
+    pub fn code(&self) -> String {
+        match self {
+            Error::Refused { first, .. } => first.code.name(),
+            Error::NoMatch(_) => "no-match".into(),
+            Error::Unmet(_) => "unmet".into(),
+            Error::Io { error, .. } => match error.kind() {
+                io::ErrorKind::NotFound => "not-found".into(),
+                io::ErrorKind::PermissionDenied => "permission-denied".into(),
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "no-space".into(),
+                _ => "io".into(),
+            },
+        }
+    }
+}
+
 fn more(others: u64) -> String {
     if others == 0 { String::new() } else { format!(" (and {others} more, which `tarview check` lists)") }
 }
@@ -77,6 +95,31 @@ impl Remark {
 
     pub(crate) fn rebased(path: &[u8], stored: &[u8], text: &[u8]) -> Self {
         Remark::note(path, "rebased", format!("the link to {} now says {}", Shown(stored), Shown(text)))
+    }
+
+    /// For the xattr `name`, which is not kept. Every file on an SELinux system has a label, so that goes unsaid.
+    pub(crate) fn dropped_xattr(path: &[u8], name: &[u8]) -> Option<Self> {
+        let (code, what) = match name {
+            b"security.selinux" => return None,
+            b"security.capability" => ("capability", "its capabilities are".into()),
+            _ if crate::acl::is_acl(name) => ("acl", "its ACL is".into()),
+            _ => ("xattr", format!("its xattr {} is", Shown(name))),
+        };
+        Some(Remark::note(path, code, format!("{what} dropped; see --preserve xattrs")))
+    }
+
+    pub(crate) fn set_id(path: &[u8]) -> Self {
+        Remark::note(path, "set-id", "its setuid and setgid bits are cleared")
+    }
+
+    pub(crate) fn narrowed(path: &[u8], from: u32, to: u32) -> Self {
+        let cause = "so that nobody gains by the loss of its owner, group or ACL";
+        Remark::note(path, "narrowed", format!("its mode is narrowed from {from:o} to {to:o}, {cause}"))
+    }
+
+    /// The same as [`Remark::unreadable`], unless the trouble is our own and says nothing of the member.
+    pub(crate) fn lost(path: &[u8], error: io::Error) -> Result<Self> {
+        if crate::host::is_own_trouble(&error) { Err(error).about(path) } else { Ok(Remark::unreadable(path, &error)) }
     }
 
     /// For a member that is left out because the host would not give it.

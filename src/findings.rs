@@ -31,7 +31,7 @@ impl Code {
         use Code::*;
         match self {
             AbsoluteName | DuplicateName | TrailingBytes | BeneathSymlink | IncompleteDump | UnusableAcl
-            | OutsideLink => Severity::Warning,
+            | KeptChanging | OutsideLink => Severity::Warning,
             HardLink | SpecialFile | VolumeLabel | DumpDirectory | VendorHeader | SetId | UnportableLink
             | UnportableName => Severity::Note,
             _ => Severity::Error,

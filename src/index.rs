@@ -6,6 +6,7 @@
 use crate::host::accounts::Accounts;
 use crate::host::{self, Fingerprint, Identity, NewFile};
 use crate::observation::Observations;
+use crate::omit::PackRecord;
 use crate::path;
 use crate::source::Layout;
 use crate::table::Column;
@@ -25,7 +26,7 @@ use std::time::SystemTime;
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored, and is in the
 /// machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0006);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0007);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
 /// The most that the cache takes on disk. Entries that were used longest ago go first.
@@ -39,6 +40,7 @@ pub struct Scan {
     pub seen: Observations,
     /// The names in ACLs that the tree has this machine's ids for.
     pub accounts: Accounts,
+    pub record: PackRecord,
 }
 
 impl Scan {
@@ -87,6 +89,7 @@ struct Header<Layouts, Seen> {
     layouts: Layouts,
     seen: Seen,
     accounts: Accounts,
+    record: Vec<u8>,
     /// For each table, its rows and the checksum of each chunk.
     columns: Vec<(usize, Vec<u32>)>,
 }
@@ -142,8 +145,13 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Scan> +
         rescan().map(Mutex::new)
     });
     let shared = Arc::new((file, fresh));
-    let mut scan =
-        Scan { tree: Tree::default(), layouts: header.layouts, seen: header.seen, accounts: header.accounts };
+    let mut scan = Scan {
+        tree: Tree::default(),
+        layouts: header.layouts,
+        seen: header.seen,
+        accounts: header.accounts,
+        record: PackRecord::decode(&header.record).ok()?,
+    };
     scan.tree.summary = header.summary;
     let columns = Some(scan.columns()).filter(|columns| columns.len() == header.columns.len())?;
     for (number, (column, (rows, sums))) in columns.into_iter().zip(header.columns).enumerate() {
@@ -175,7 +183,13 @@ pub struct Slot {
 }
 
 /// Writes an entry, which appears whole or not at all.
-pub fn store(slot: &Slot, tree: &Tree, layouts: &[&Layout], seen: &Observations) -> io::Result<()> {
+pub fn store(
+    slot: &Slot,
+    tree: &Tree,
+    layouts: &[&Layout],
+    seen: &Observations,
+    record: &PackRecord,
+) -> io::Result<()> {
     let Slot { directory, key, accounts } = slot;
     let tables: Vec<&dyn Column> =
         tree.columns().into_iter().chain(layouts.iter().map(|layout| &layout.windows as &dyn Column)).collect();
@@ -188,8 +202,16 @@ pub fn store(slot: &Slot, tree: &Tree, layouts: &[&Layout], seen: &Observations)
     let columns: Vec<(usize, Vec<u32>)> = tables.iter().map(describe).collect();
     let len: usize = tables.iter().zip(&columns).map(|(column, (rows, _))| rows * column.sizes().0).sum();
     let version = env!("CARGO_PKG_VERSION").into();
-    let header =
-        Header { version, key: key.clone(), summary: tree.summary, layouts, seen, accounts: accounts.clone(), columns };
+    let header = Header {
+        version,
+        key: key.clone(),
+        summary: tree.summary,
+        layouts,
+        seen,
+        accounts: accounts.clone(),
+        record: record.encode(),
+        columns,
+    };
     let header = postcard::to_stdvec(&header).map_err(io::Error::other)?;
     let room = CAP.checked_sub((PREAMBLE + header.len() + len) as u64).ok_or(io::ErrorKind::FileTooLarge)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;

@@ -17,6 +17,8 @@ mod tar_block;
 
 mod host;
 
+mod omit;
+
 mod source;
 
 mod tar;
@@ -52,7 +54,7 @@ pub use links::{OutsideLinks, Verdict};
 pub use member::{Kind, Meta, Preserve, Time};
 pub use monitor::Monitor;
 pub use observation::{Code, Observation};
-pub use pack::{Compression, Output, PackOptions, PackReport, pack};
-pub use restore::{Action, Existing, RestoreOptions, RestoreReport, restore};
+pub use pack::{Compression, OnChange, Output, PackOptions, PackReport, pack};
+pub use restore::{Action, Existing, Owner, RestoreOptions, RestoreReport, restore};
 pub use snapshot::{Entry, ImageChoice, OpenOptions, Report, Snapshot, check};
 pub use source::Codec;

@@ -26,6 +26,8 @@ pub const LAYERS: usize = 256;
 pub const IMAGE_JSON: u64 = 16 << 20;
 /// Indexes and manifests read to list an image's choices, so that indexes of indexes cannot multiply.
 pub const IMAGE_MANIFESTS: usize = 10_000;
+/// Bytes in git's index or one of its ignore files, which are held in memory. A million tracked files take 100 MiB.
+pub const GIT_FILE: u64 = 1 << 30;
 /// Bytes in a file that a patch shows line by line; both versions are held in memory.
 pub const PATCH_FILE: u64 = 64 << 20;
 

@@ -124,7 +124,7 @@ impl Member {
 }
 
 /// What to carry over that `pack` would normalize or `restore` would drop.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Preserve {
     /// Owners and groups, and with them the setuid and setgid bits.
     pub owners: bool,
@@ -140,6 +140,28 @@ pub struct Preserve {
     pub nanoseconds: bool,
     /// Devices and FIFOs.
     pub specials: bool,
+}
+
+impl Meta {
+    /// Its mode without the bits that let a program run as someone else. A directory's setgid bit is none of those.
+    pub(crate) fn unprivileged_mode(&self) -> u32 {
+        if self.kind == Kind::Dir { self.mode } else { self.mode & !SET_ID }
+    }
+}
+
+impl Default for Preserve {
+    /// Only fractions of a second, without which `make` is misled.
+    fn default() -> Self {
+        Preserve {
+            owners: false,
+            links: false,
+            hardlinks: false,
+            xattrs: false,
+            sparse: false,
+            nanoseconds: true,
+            specials: false,
+        }
+    }
 }
 
 impl Preserve {

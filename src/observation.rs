@@ -36,6 +36,7 @@ pub enum Code {
     BeneathSymlink,
     IncompleteDump,
     UnusableAcl,
+    KeptChanging,
     OutsideLink,
     HardLink,
     SpecialFile,

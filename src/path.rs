@@ -46,6 +46,11 @@ pub fn first(path: &[u8]) -> (&[u8], &[u8]) {
     (name, &rest[rest.iter().take_while(|&&byte| byte == b'/').count()..])
 }
 
+/// Each directory on the way to the normalized `path`, from the highest down, and then `path` itself.
+pub fn prefixes(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    memchr::memchr_iter(b'/', path).chain([path.len()]).map(|end| &path[..end])
+}
+
 /// What follows the components of `prefix` in `path`, byte for byte, less the slashes between them.
 pub fn strip_prefix<'a>(path: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     let mut rest = if path.starts_with(b"/") { first(path).1 } else { path };

@@ -26,7 +26,7 @@ pub struct Check {
     strict: bool,
     /// Print the report as JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     open: Open,
 }

@@ -42,7 +42,7 @@ pub struct Diff {
     stat: bool,
     /// Print an array of JSON objects
     #[arg(long, group = "form")]
-    json: bool,
+    pub json: bool,
     /// Count modification times as differences
     #[arg(long)]
     times: bool,
@@ -111,6 +111,12 @@ impl Diff {
             (.., true) => write_stat(out, (&a, &b), &changes, palette),
             _ => Ok(changes.iter().try_for_each(|change| write_line(out, change, palette))?),
         })?;
+        let unreadable: Vec<_> = changes.iter().filter(|change| change.aspects == [Aspect::Unreadable]).collect();
+        if let Some(first) = unreadable.first() {
+            let (count, first) = (report::count(unreadable.len() as u64, "path"), Shown(&first.path));
+            report::say(format_args!("{count} cannot be compared, such as {first}; --exclude passes over it"));
+            return Ok(Outcome::Trouble);
+        }
         Ok(Outcome::no_if(!changes.is_empty()))
     }
 }

@@ -65,6 +65,8 @@ impl Launched {
         if let Some(point) = report.strip_suffix(b"\0") {
             return Ok(Some(path::host(point).into()));
         }
+        // With `--json`, that is the document for its failure.
+        io::stdout().write_all(&report)?;
         let (pid, status) = (child.id(), child.wait()?);
         self.0 = None;
         clear_mount_of(pid);

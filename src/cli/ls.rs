@@ -28,7 +28,7 @@ pub struct Ls {
     long: bool,
     /// Print an array of JSON objects
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     #[command(flatten)]
     open: Open,
 }
@@ -41,7 +41,9 @@ impl Ls {
             (_, Some(zone)) => Ok(snapshot.walk().try_for_each(|entry| write_long(out, &entry, &zone))?),
             (_, None) => Ok(snapshot.walk().try_for_each(|entry| writeln!(out, "{}", Shown(entry.path())))?),
         })?;
-        report::remarks(&snapshot.missed);
+        for missed in &snapshot.missed {
+            report::say(format_args!("{}: {}", Shown(&missed.path), missed.message));
+        }
         Ok(if snapshot.missed.is_empty() { Outcome::Done } else { Outcome::Trouble })
     }
 }

@@ -3,6 +3,7 @@
 mod cat;
 mod check;
 mod diff;
+mod failure;
 mod fstab;
 mod json;
 mod launch;
@@ -16,6 +17,7 @@ mod progress;
 mod report;
 mod restore;
 mod signals;
+mod summary;
 mod unmount;
 mod values;
 mod with;
@@ -39,7 +41,8 @@ Examples:
   tarview with snapshot.tar.gz -- grep -r TODO {}
   tarview diff monday.tar.zst tuesday.tar.zst
 
-Only mount and with need FUSE. Exit codes: 0 done; 1 done, and the answer is no or has exceptions; 2 could not do the job."
+Only mount and with need FUSE.
+Exit codes: 0 done; 1 differences were found, or some files were skipped; 2 could not do the job."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -150,7 +153,26 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: Vec<OsString>) -> anyhow::Result<Outcome> {
-    match Cli::parse_from(arguments).verb {
+    let verb = Cli::parse_from(arguments).verb;
+    let prints_json = match &verb {
+        Verb::Mount(verb) => verb.json,
+        Verb::Mounts(verb) => verb.json,
+        Verb::Check(verb) => verb.json,
+        Verb::Ls(verb) => verb.json,
+        Verb::Diff(verb) => verb.json,
+        Verb::Restore(verb) => verb.summary.json,
+        Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
+        _ => false,
+    };
+    run_verb(verb).inspect_err(|error| {
+        if prints_json && !is_closed_pipe(error) {
+            failure::print_as_json(error);
+        }
+    })
+}
+
+fn run_verb(verb: Verb) -> anyhow::Result<Outcome> {
+    match verb {
         Verb::Mount(verb) => verb.run(),
         Verb::Unmount(verb) => verb.run(),
         Verb::Mounts(verb) => verb.run(),

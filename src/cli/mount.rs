@@ -1,5 +1,6 @@
 //! `tarview mount`, which is also what a server in the background runs.
 
+use super::json::Object;
 use super::launch::{self, Launched};
 use super::open::{Arguments, Open};
 use super::{Outcome, print, progress, report};
@@ -39,6 +40,9 @@ pub struct Mount {
     /// Stay in front, and unmount on Ctrl-C
     #[arg(short, long)]
     foreground: bool,
+    /// Print the mount point, or the failure, as JSON
+    #[arg(long)]
+    pub json: bool,
     /// Be the server that another run of this program is waiting for
     #[arg(long, hide = true)]
     serve: Option<launch::Tie>,
@@ -134,7 +138,8 @@ impl Mount {
         if self.foreground {
             return self.serve(&place, None, |point| self.announce(point).map_err(io::Error::other));
         }
-        let options = self.options.arguments(0, 1)?;
+        let mut options = self.options.arguments(0, 1)?;
+        options.extend(self.json.then(|| "--json".into()));
         let mut server = Launched::start(&self.archive, &place, options, launch::Tie::UntilReady)?;
         let Some(point) = server.wait_until_ready()? else { return Ok(Outcome::Trouble) };
         self.announce(&point)?;
@@ -145,6 +150,9 @@ impl Mount {
     fn announce(&self, point: &Path) -> anyhow::Result<()> {
         if self.silent {
             return Ok(());
+        }
+        if self.json {
+            return print(|out| Object::default().name("mountpoint", path::bytes(point)).print(out));
         }
         // A script needs the very bytes.
         let line = if io::stdout().is_terminal() {

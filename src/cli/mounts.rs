@@ -17,7 +17,7 @@ Exit codes: 0 listed; 2 the mount table could not be read.")]
 pub struct Mounts {
     /// Print an array of JSON objects
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 fn object(mount: &Mount) -> Object {

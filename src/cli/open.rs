@@ -1,9 +1,10 @@
 //! The options of every command that opens an archive.
 
+use super::failure::Failure;
 use super::{progress, report, values};
 use crate::path::Shown;
 use crate::{ImageChoice, OpenOptions, Quotas, Snapshot};
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use clap::Args;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
@@ -58,14 +59,22 @@ pub struct Exclude {
     /// Leave out what matches, in gitignore syntax; repeat for more
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
-    /// Read such patterns from a file, such as .gitignore
+    /// Read such patterns from a file, one a line
     #[arg(long, value_name = "FILE")]
     exclude_from: Vec<PathBuf>,
+    /// Leave out what git ignores; tracked files and .git stay
+    #[arg(long)]
+    gitignore: bool,
 }
 
 impl Exclude {
     pub fn apply(&self, options: OpenOptions) -> OpenOptions {
-        OpenOptions { exclude: self.exclude.clone(), exclude_from: self.exclude_from.clone(), ..options }
+        OpenOptions {
+            exclude: self.exclude.clone(),
+            exclude_from: self.exclude_from.clone(),
+            gitignore: self.gitignore,
+            ..options
+        }
     }
 }
 
@@ -168,7 +177,7 @@ pub fn snapshot(source: &Path, options: &OpenOptions) -> anyhow::Result<Snapshot
 /// The error for a `path` that names nothing, with what may have been meant.
 pub fn no_match(snapshot: &Snapshot, path: &[u8]) -> anyhow::Error {
     match snapshot.near_match(path) {
-        Some(hint) => anyhow!("{}: no such member; {hint}", Shown(path)),
+        Some(hint) => Failure::new("no-match", format!("{}: no such member; {hint}", Shown(path))).into(),
         None => snapshot.no_match(path).into(),
     }
 }

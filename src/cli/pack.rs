@@ -1,15 +1,18 @@
 //! `tarview pack`.
 
+use super::failure::{self, Failure};
 use super::json::Object;
 use super::open::{self, Exclude, Open};
+use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{Outcome, print, progress, report, signals};
 use crate::host::Identity;
 use crate::path::{self, shown};
-use crate::{Compression, Output, PackOptions, PackReport};
+use crate::snapshot::is_other_than_archive;
+use crate::{Compression, OnChange, Output, PackOptions, PackReport};
 use anyhow::{Context, bail, ensure};
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +23,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  tarview pack --exclude-from .gitignore . ../snapshot.tar.zst
+  tarview pack --gitignore . ../snapshot.tar.zst
   tarview pack --preserve all /srv backup.tar.gz
 
 Exit codes: 0 packed; 1 packed, but a named file changed or was left out; 2 could not pack, and OUTPUT is as it was.")]
@@ -41,6 +44,15 @@ pub struct Pack {
     /// Keep what is otherwise normalized
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     preserve: Vec<Preserved>,
+    /// Normalize what is otherwise kept, as in --no-preserve nanoseconds
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    no_preserve: Vec<Preserved>,
+    /// What to do about a file that keeps changing while it is read
+    #[arg(long, value_name = "HOW", default_value = "keep")]
+    on_change: Changing,
+    /// Replace an OUTPUT that is no archive, and write to a name that promises another format
+    #[arg(long)]
+    force: bool,
     /// Make later times this one: @SECONDS, 2025-06-30 or 2025-06-30T12:00:00Z [default: $SOURCE_DATE_EPOCH]
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     mtime: Option<i64>,
@@ -56,9 +68,8 @@ pub struct Pack {
     /// Threads that read and compress; the output is the same for any number [default: one a core, up to 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Print the summary as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    pub summary: Summary,
     #[command(flatten)]
     exclude: Exclude,
     #[command(flatten)]
@@ -74,35 +85,81 @@ enum Compress {
     Zstd,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Changing {
+    /// Store it as last read, and mark it so
+    Keep,
+    /// Leave it out
+    Skip,
+    /// Write no archive
+    Fail,
+}
+
 impl Pack {
-    fn compression(&self) -> anyhow::Result<Compression> {
-        let extension = self.output.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        Ok(match (self.compress, &*extension) {
+    fn extension(&self) -> String {
+        self.output.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+    }
+
+    fn compression(&self) -> Compression {
+        match (self.compress, &*self.extension()) {
             (Some(Compress::Gzip), _) | (None, "gz" | "tgz") => Compression::Gzip,
             (Some(Compress::Zstd), _) | (None, "zst" | "zstd" | "tzst") => Compression::Zstd,
-            (None, "xz" | "txz" | "bz2" | "tbz" | "tbz2" | "lz4" | "lz" | "lzma" | "zip" | "7z") => {
-                bail!(
-                    "{}: pack writes .tar, .tar.gz and .tar.zst; for another compression, pipe `tarview pack SOURCE -` into its tool",
-                    shown(&self.output)
-                )
-            }
             _ => Compression::None,
-        })
+        }
+    }
+
+    /// Refuses an OUTPUT whose name promises what it would not be, or that is a file of another kind.
+    fn require_no_slip(&self) -> anyhow::Result<()> {
+        let is_file = self.output.metadata().map_or(true, |existing| existing.is_file());
+        let why = match &*self.extension() {
+            "gpg" | "pgp" | "asc" | "age" | "enc" if is_file => {
+                "pack does not encrypt; pipe `tarview pack SOURCE -` into the tool that does"
+            }
+            other @ ("xz" | "txz" | "bz2" | "tbz" | "tbz2" | "lz4" | "lz" | "lzma" | "br" | "zip" | "7z" | "rar")
+                if self.compress.is_none() || matches!(other, "zip" | "7z" | "rar") =>
+            {
+                "pack writes .tar, .tar.gz and .tar.zst; for another format, pipe `tarview pack SOURCE -` into its tool"
+            }
+            _ if is_file && is_other_than_archive(&self.output) => {
+                "this file is no archive; the source comes first, then the archive to write, and then any paths"
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::new("slip", format!("{}: {why}. --force writes it all the same", shown(&self.output))).into())
+    }
+
+    pub fn writes_to_stdout(&self) -> bool {
+        let named = rustix::fs::stat(&self.output).ok().map(|stat| Identity::from(&stat).file());
+        self.output == Path::new("-")
+            || named.is_some_and(|named| Identity::of(std::io::stdout()).is_ok_and(|own| own.file() == named))
     }
 
     pub fn run(self) -> anyhow::Result<Outcome> {
+        self.pack().inspect_err(|error| {
+            // Standard output is taken, so the document goes where the summary would have.
+            if self.summary.json && self.writes_to_stdout() {
+                let _ = failure::object(error).print(&mut std::io::stderr());
+            }
+        })
+    }
+
+    fn pack(&self) -> anyhow::Result<Outcome> {
         ensure!(
             !self.output.is_dir() || self.output == Path::new("-"),
             "{}: this is a directory; the source comes first, and then the archive to write",
             shown(&self.output)
         );
+        let to_stdout = self.writes_to_stdout();
+        if !self.force && !to_stdout {
+            self.require_no_slip()?;
+        }
         let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
         open_options.read_all = self.paths.is_empty();
         let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty() && self.mtime.is_none());
         let options = PackOptions {
-            compression: self.compression()?,
+            compression: self.compression(),
             level: self.level,
-            preserve: values::preserve(&self.preserve),
+            preserve: values::preserve(&self.preserve, &self.no_preserve),
             clamp_mtime: self.mtime.or(epoch
                 .map(|epoch| epoch.parse())
                 .transpose()
@@ -112,11 +169,13 @@ impl Pack {
             digest: self.digest,
             quotas: open_options.quotas,
             threads: self.threads.map(|threads| threads.get().min(256)),
+            on_change: match self.on_change {
+                Changing::Keep => OnChange::Keep,
+                Changing::Skip => OnChange::Skip,
+                Changing::Fail => OnChange::Fail,
+            },
         };
         let snapshot = open::snapshot(&self.source, &open_options)?;
-        let named = rustix::fs::stat(&self.output).ok().map(|stat| Identity::from(&stat).file());
-        let to_stdout = self.output == Path::new("-")
-            || named.is_some_and(|named| Identity::of(std::io::stdout()).is_ok_and(|own| own.file() == named));
         // A stream has nothing to clear up, and a write to one may block for ever.
         if !to_stdout && self.output.metadata().map_or(true, |existing| existing.is_file()) {
             signals::cancel_on_signal()?;
@@ -125,12 +184,17 @@ impl Pack {
             crate::pack(&snapshot, if to_stdout { Output::Stdout } else { Output::File(&self.output) }, &options)
         });
         // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
-        let done = if to_stdout { done? } else { done.map_err(|error| anyhow::anyhow!("{error}"))? };
+        let done = match done {
+            Err(crate::Error::Io { path, error }) if !to_stdout && error.kind() == ErrorKind::BrokenPipe => {
+                bail!("{}: {error}", path::Shown(&path))
+            }
+            done => done?,
+        };
         let mut summary = Vec::new();
-        if self.json {
+        if self.summary.json {
             self.object(&done).print(&mut summary)?;
         } else {
-            report::remarks(&done.remarks);
+            self.summary.say_notes(&done.remarks);
             self.write(&done, &mut summary)?;
         }
         if to_stdout {
@@ -138,13 +202,18 @@ impl Pack {
         } else {
             print(|out| Ok(out.write_all(&summary)?))?
         }
+        if !self.summary.json {
+            self.summary.say_exceptions(&done.remarks);
+        }
         Ok(Outcome::no_if(done.remarks.iter().any(|remark| remark.is_exception)))
     }
 
     fn write(&self, done: &PackReport, out: &mut impl Write) -> std::io::Result<()> {
         let (members, size, written) =
             (report::count(done.members, "member"), report::size(done.size), report::size(done.output_size));
-        writeln!(out, "packed {members} ({size}) into {} ({written})", shown(&self.output))?;
+        if !self.summary.quiet {
+            writeln!(out, "packed {members} ({size}) into {} ({written})", shown(&self.output))?;
+        }
         done.digest.map_or(Ok(()), |digest| writeln!(out, "sha256:{}", hex::encode(digest)))
     }
 

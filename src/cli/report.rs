@@ -1,14 +1,11 @@
 //! Messages for a person, on standard error.
 
-use crate::path::{Shown, shown};
-use crate::{Remark, Severity, Snapshot};
+use crate::path::shown;
+use crate::{Severity, Snapshot};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::Path;
-
-/// Remarks of one kind that are named one by one when they are not exceptions.
-const NAMED: usize = 10;
 
 pub fn say(message: impl Display) {
     // In one write, so that lines from several processes do not mix. If it fails, there is nowhere to say so.
@@ -49,19 +46,4 @@ pub fn findings(source: &Path, snapshot: &Snapshot) {
 
 pub fn mention_image(source: &Path) {
     say(format_args!("{}: this looks like a container image; --image shows its root filesystem", shown(source)));
-}
-
-/// Names every exception, and the first few of each other kind.
-pub fn remarks(remarks: &[Remark]) {
-    let mut counts = BTreeMap::new();
-    for remark in remarks {
-        let so_far = counts.entry(remark.code).or_insert(0);
-        *so_far += usize::from(!remark.is_exception);
-        if remark.is_exception || *so_far <= NAMED {
-            say(format_args!("{}: {}", Shown(&remark.path), remark.message));
-        }
-    }
-    for (code, count) in counts.into_iter().filter(|&(_, count)| count > NAMED) {
-        say(format_args!("and {} more of the kind {code}; --json lists them", count - NAMED));
-    }
 }

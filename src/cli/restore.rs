@@ -2,11 +2,12 @@
 
 use super::json::Object;
 use super::open::{self, Exclude, Open};
+use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{Outcome, print, progress, report, signals};
 use crate::findings::root_hint;
 use crate::path::{Shown, shown};
-use crate::{Existing, RestoreOptions, RestoreReport};
+use crate::{Existing, Owner, RestoreOptions, RestoreReport};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 Examples:
   tarview restore --overwrite snapshot.tar.gz . src/main.rs
   tarview restore --from src/main.rs snapshot.tar.gz old.rs
-  tarview restore --replace --outside-links keep --dry-run snapshot.tar.gz workspace
+  tarview restore --delete --dry-run snapshot.tar.gz workspace
 
 Exit codes: 0 restored; 1 restored, but for what is named; 2 could not restore.")]
 pub struct Restore {
@@ -42,15 +43,27 @@ pub struct Restore {
     /// Make DEST equal to the snapshot, deleting all else in it, in one step
     #[arg(long, group = "existing", conflicts_with = "paths")]
     replace: bool,
-    /// Also restore owners (with setuid bits), all xattrs, special files; with --outside-links keep, absolute links as stored
+    /// Roll DEST back in place: write what differs, and delete what the snapshot lacks but for what was left out of it
+    #[arg(long, group = "existing")]
+    delete: bool,
+    /// Go ahead with what looks like a slip, and let a member that kept changing replace a file
+    #[arg(long)]
+    force: bool,
+    /// Give the files that are written the present time
+    #[arg(long)]
+    touch: bool,
+    #[allow(rustdoc::broken_intra_doc_links)]
+    /// Whom members belong to: stored, me, or USER[:GROUP] [default: for root, stored if the archive records owners]
+    #[arg(long, value_name = "WHO", value_parser = values::owner)]
+    owner: Option<Owner>,
+    /// Also restore owners with setuid bits, all xattrs, special files, or every link as stored
     #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     preserve: Vec<Preserved>,
     /// What to do with a link that leads outside DEST [default: name it, leave it out, and exit 1]
     #[arg(long, value_name = "HOW")]
     outside_links: Option<Outside>,
-    /// Print the summary, or the plan, as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    pub summary: Summary,
     #[command(flatten)]
     exclude: Exclude,
     #[command(flatten)]
@@ -66,26 +79,35 @@ impl Restore {
             (self.overwrite, Existing::Overwrite),
             (self.skip_existing, Existing::Skip),
             (self.replace, Existing::Replace),
+            (self.delete, Existing::Delete),
         ];
         let existing =
             choices.into_iter().find_map(|(chosen, existing)| chosen.then_some(existing)).unwrap_or_default();
         let options = RestoreOptions {
             existing,
-            preserve: values::preserve(&self.preserve),
+            preserve: values::preserve(&self.preserve, &[]),
             outside_links: self.outside_links.map(Into::into),
             dry_run: self.dry_run,
+            owner: self.owner,
+            touch: self.touch,
+            force: self.force,
         };
         signals::cancel_on_signal()?;
         let done = progress::show(|| crate::restore(&snapshot, &self.dest, &options))?;
-        if !self.json {
-            report::remarks(&done.remarks);
-            if let Some(root) =
-                done.remarks.iter().find(|remark| remark.code == "outside-link").and_then(|_| snapshot.suggested_root())
+        if self.summary.json {
+            print(|out| self.object(&done).print(out))?;
+        } else {
+            self.summary.say_notes(&done.remarks);
+            if self.dry_run || !self.summary.quiet {
+                print(|out| self.write(&done, out))?;
+            }
+            let has_outside_links = done.remarks.iter().any(|remark| remark.code == "outside-link");
+            if let Some(root) = (has_outside_links && !self.summary.quiet).then(|| snapshot.suggested_root()).flatten()
             {
                 report::say(format_args!("links were left out{}", root_hint(Some(&root))));
             }
+            self.summary.say_exceptions(&done.remarks);
         }
-        print(|out| if self.json { self.object(&done).print(out) } else { self.write(&done, out) })?;
         Ok(Outcome::no_if(done.remarks.iter().any(|remark| remark.is_exception)))
     }
 
@@ -97,11 +119,16 @@ impl Restore {
             writeln!(out, "{:<9} {}", "delete", Shown(path))?;
         }
         let (members, size, dest) = (report::count(done.members, "member"), report::size(done.size), shown(&self.dest));
-        let others = match (done.kept, done.deleted) {
-            (0, 0) => String::new(),
-            (kept, 0) => format!("; {kept} already there"),
-            (_, deleted) => format!(", deleting {}", report::count(deleted, "other")),
-        };
+        let mut others = String::new();
+        if done.updated > 0 {
+            others += &format!(", with the attributes of {} more", done.updated);
+        }
+        if done.deleted > 0 {
+            others += &format!(", deleting {}", report::count(done.deleted, "other"));
+        }
+        if done.kept > 0 {
+            others += &format!("; {} already there", done.kept);
+        }
         let (verb, place) =
             (if self.dry_run { "would restore" } else { "restored" }, if self.replace { "in place of" } else { "to" });
         Ok(writeln!(out, "{verb} {members} ({size}) {place} {dest}{others}")?)
@@ -116,6 +143,7 @@ impl Restore {
             .with("members", done.members)
             .with("size", done.size)
             .with("kept", done.kept)
+            .with("updated", done.updated)
             .with("deleted", done.deleted)
             .remarks(&done.remarks);
         let deletions = done.deletions.iter().map(|path| Object::default().name("path", &path[..]));

@@ -1,6 +1,7 @@
 //! Option values that more than one command takes, and those that need parsing.
 
-use crate::{OutsideLinks, Preserve};
+use crate::host::accounts::{self, Account};
+use crate::{OutsideLinks, Owner, Preserve};
 use clap::ValueEnum;
 use std::ffi::OsString;
 
@@ -22,6 +23,28 @@ pub fn time(text: &str) -> Result<i64, String> {
         .map_err(|_| "expected seconds since 1970, or a time such as 2025-06-30 or 2025-06-30T12:00:00Z".into())
 }
 
+/// `stored`, `me`, or `USER[:GROUP]` by name or number. A user alone comes with their login group.
+pub fn owner(text: &str) -> Result<Owner, String> {
+    let id = |account: Account, name: &str| match account.id().map_err(|error| error.to_string())? {
+        Some(id) => Ok(id),
+        None => name.parse().ok().filter(|&id| id != u32::MAX).ok_or(format!("this machine has no {name:?}")),
+    };
+    let (user, group) = text.split_once(':').unwrap_or((text, ""));
+    match text {
+        "stored" => Ok(Owner::Stored),
+        "me" => Ok(Owner::Me),
+        _ => {
+            let uid = id(Account::User(user.into()), user)?;
+            let gid = if group.is_empty() {
+                accounts::login_group(uid)
+            } else {
+                Some(id(Account::Group(group.into()), group)?)
+            };
+            Ok(Owner::Given(uid, gid))
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Preserved {
     Owners,
@@ -34,8 +57,10 @@ pub enum Preserved {
     All,
 }
 
-pub fn preserve(list: &[Preserved]) -> Preserve {
-    let has = |item| list.contains(&item) || list.contains(&Preserved::All);
+/// What is preserved by default or is among `added`, and is not among `removed`.
+pub fn preserve(added: &[Preserved], removed: &[Preserved]) -> Preserve {
+    let names = |list: &[Preserved], item| list.contains(&item) || list.contains(&Preserved::All);
+    let has = |item| (item == Preserved::Nanoseconds || names(added, item)) && !names(removed, item);
     Preserve {
         owners: has(Preserved::Owners),
         links: has(Preserved::Links),

@@ -1,12 +1,14 @@
 //! Comparing files of equal length by their bytes, reading each compressed side in its own order.
 
-use crate::error::{About, Result};
+use super::Aspect;
+use crate::error::{About, Error, Result};
 use crate::snapshot::{Content, Opener, Snapshot};
 use crate::source::fit;
 use crate::tree::Id;
 use crate::{parallel, path};
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
+use std::io::ErrorKind;
 use std::ops::Range;
 
 const BUFFER: usize = 256 * 1024;
@@ -22,8 +24,8 @@ fn place(snapshot: &Snapshot, id: Id) -> (u8, u64) {
     (snapshot.tree.node(id).source, snapshot.tree.node(id).data)
 }
 
-/// The files of `a`, among `pairs`, whose bytes are not those of their partner in `b`.
-pub fn differing(a: &Snapshot, b: &Snapshot, mut pairs: Vec<Pair>) -> Result<HashSet<Id>> {
+/// The files of `a`, among `pairs`, whose bytes are not those of their partner in `b`, or may not be read.
+pub fn differing(a: &Snapshot, b: &Snapshot, mut pairs: Vec<Pair>) -> Result<HashMap<Id, Aspect>> {
     let size = |&(old, _): &Pair| a.tree.node(old).size();
     let total: u64 = pairs.iter().map(size).fold(0, u64::saturating_add);
     a.monitor.expect("comparing", total);
@@ -43,17 +45,23 @@ pub fn differing(a: &Snapshot, b: &Snapshot, mut pairs: Vec<Pair>) -> Result<Has
         .partition(|&(old, new)| is_in_step || a.tree.node(old).is_sparse() || b.tree.node(new).is_sparse());
 
     let readers = || (Reader::new(a), Reader::new(b));
-    let equal = map(&direct, a.is_one_way() || b.is_one_way(), size, readers, |(one, other), &(old, new)| {
-        are_equal((one, old), (other, new))
-    })?;
+    let direct_verdicts =
+        map(&direct, a.is_one_way() || b.is_one_way(), size, readers, |(one, other), &(old, new)| {
+            match are_equal((one, old), (other, new)) {
+                Err(Error::Io { error, .. }) if error.kind() == ErrorKind::PermissionDenied => {
+                    Ok(Some(Aspect::Unreadable))
+                }
+                equal => Ok((!equal?).then_some(Aspect::Content)),
+            }
+        })?;
     let (old_sums, new_sums) = parallel::both(
         || digests(a, hashed.iter().map(|pair| pair.0)),
         || digests(b, hashed.iter().map(|pair| pair.1)),
     );
     let (old_sums, new_sums) = (old_sums?, new_sums?);
-    let verdicts =
-        direct.iter().zip(equal).chain(hashed.iter().zip(old_sums.iter().zip(&new_sums).map(|(old, new)| old == new)));
-    Ok(verdicts.filter(|&(_, equal)| !equal).map(|(&(old, _), _)| old).collect())
+    let hashed_verdicts = old_sums.iter().zip(&new_sums).map(|(old, new)| (old != new).then_some(Aspect::Content));
+    let verdicts = direct.iter().zip(direct_verdicts).chain(hashed.iter().zip(hashed_verdicts));
+    Ok(verdicts.filter_map(|(&(old, _), verdict)| Some((old, verdict?))).collect())
 }
 
 /// `work` for each of `items`, in order: on all cores, unless what it reads `is_one_way`.

@@ -5,12 +5,13 @@ mod patch;
 
 pub use patch::{FilePatch, patches};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::member::{Kind, Meta};
-use crate::path::{self, Shown};
+use crate::path;
 use crate::snapshot::Snapshot;
 use crate::tree::Id;
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 /// What counts as a difference. By default, type, content, link target and mode do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,12 +44,14 @@ pub enum Aspect {
     Owner,
     /// Its modification time.
     Time,
+    /// Whether it differs is not known, since it cannot be read on one side.
+    Unreadable,
 }
 
 impl Aspect {
     /// The word for it in listings and JSON.
     pub fn name(self) -> &'static str {
-        ["added", "removed", "type", "content", "link", "mode", "owner", "time"][self as usize]
+        ["added", "removed", "type", "content", "link", "mode", "owner", "time", "unreadable"][self as usize]
     }
 }
 
@@ -90,21 +93,24 @@ pub struct Change {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Change>> {
-    if let Some(missed) = a.missed.iter().chain(&b.missed).next() {
-        return Err(Error::Unmet(format!(
-            "{} cannot be compared ({}); --exclude passes over it",
-            Shown(&missed.path),
-            missed.message
-        )));
-    }
     a.require_complete("compare")?;
     b.require_complete("compare")?;
+    let unreadable: BTreeSet<&[u8]> = a.missed.iter().chain(&b.missed).map(|missed| &missed.path[..]).collect();
+    let has_gaps = !unreadable.is_empty() || a.git_ignores().is_some() || b.git_ignores().is_some();
+    let is_comparable = |&(old, new): &(Option<Id>, Option<Id>)| {
+        let (snapshot, id) = old.map(|id| (a, id)).or(new.map(|id| (b, id))).expect("one side has the path");
+        let path = snapshot.tree.path(id);
+        !path::prefixes(&path).any(|prefix| unreadable.contains(prefix))
+            && (old.is_some() || !is_ignored(a, &path, snapshot.tree.node(id).is_dir()))
+            && (new.is_some() || !is_ignored(b, &path, snapshot.tree.node(id).is_dir()))
+    };
+    let pairs = || pairs(a, b).filter(|pair| !has_gaps || is_comparable(pair));
     let undecided = |(old, new): (Option<Id>, Option<Id>)| {
         let (old, new) = old.zip(new)?;
         let (one, other) = (a.tree.node(old), b.tree.node(new));
         (one.size() > 0 && one.size() == other.size()).then_some((old, new))
     };
-    let differing = content::differing(a, b, pairs(a, b).filter_map(undecided).collect())?;
+    let differing = content::differing(a, b, pairs().filter_map(undecided).collect())?;
     let side = |snapshot: &Snapshot, id: Id| Side {
         meta: snapshot.tree.node(id).meta(),
         target: snapshot.tree.target(id).to_vec(),
@@ -112,14 +118,30 @@ pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Chan
     };
     let change = |(old, new): (Option<Id>, Option<Id>)| {
         let aspects = match (old, new) {
-            (Some(old), Some(new)) => compare((a, old), (b, new), differing.contains(&old), options),
+            (Some(old), Some(new)) => match differing.get(&old) {
+                Some(Aspect::Unreadable) => vec![Aspect::Unreadable],
+                difference => compare((a, old), (b, new), difference.is_some(), options),
+            },
             (Some(_), None) => vec![Aspect::Removed],
             (None, _) => vec![Aspect::Added],
         };
         let path = aspects.first().and_then(|_| old.map(|id| a.tree.path(id)).or(new.map(|id| b.tree.path(id))))?;
         Some(Change { path, aspects, old: old.map(|id| side(a, id)), new: new.map(|id| side(b, id)) })
     };
-    Ok(pairs(a, b).filter_map(change).collect())
+    let mut changes: Vec<Change> = pairs().filter_map(change).collect();
+    if !unreadable.is_empty() {
+        let unknown =
+            |path: &[u8]| Change { path: path.to_vec(), aspects: vec![Aspect::Unreadable], old: None, new: None };
+        changes.extend(unreadable.iter().copied().map(unknown));
+        changes.sort_by(|one, other| path::components(&one.path).cmp(path::components(&other.path)));
+    }
+    Ok(changes)
+}
+
+/// Whether `snapshot` would have left `path` out for git's rules, so that its lack of it means nothing.
+fn is_ignored(snapshot: &Snapshot, path: &[u8], is_dir: bool) -> bool {
+    let Some(ignores) = snapshot.git_ignores() else { return false };
+    !ignores.tracks(path) && path::prefixes(path).any(|prefix| ignores.ignores(prefix, is_dir || prefix != path))
 }
 
 /// What each side has at each path.

@@ -5,6 +5,7 @@ use crate::error::{About, Result};
 use crate::member::Kind;
 use crate::snapshot::Snapshot;
 use crate::{limits, path};
+use gix_index::validate::path::component;
 use similar::{ChangeTag, TextDiff};
 use std::io::Write;
 use std::time::Duration;
@@ -71,9 +72,15 @@ fn quoted(prefix: &str, path: &[u8]) -> String {
     if text.contains([' ', '\\']) { format!("\"{prefix}{text}\"") } else { format!("{prefix}{text}") }
 }
 
-/// Git refuses a whole patch that names one of these.
-fn is_gits_own(path: &[u8]) -> bool {
-    path::components(path).any(|name| name.eq_ignore_ascii_case(b".git"))
+/// Whether git refuses a whole patch that names what `change` is about: `.git` as any system may spell it, or a
+/// `.gitmodules` that is a link.
+fn is_refused_by_git(change: &Change) -> bool {
+    let is_link = [&change.old, &change.new].into_iter().flatten().any(|side| side.meta.kind == Kind::Symlink);
+    let mode = is_link.then_some(component::Mode::Symlink);
+    let options = component::Options { protect_windows: false, protect_hfs: false, protect_ntfs: true };
+    let is_refused = |name: &[u8]| gix_index::validate::path::component(name.into(), mode, options).is_err();
+    // To git's guard for NTFS, a backslash parts names too.
+    change.path.split(|byte| b"/\\".contains(byte)).filter(|name| !matches!(*name, b"" | b"." | b"..")).any(is_refused)
 }
 
 /// Whether no patch can remove what A has at this path.
@@ -82,7 +89,7 @@ fn stays(a: &Snapshot, change: &Change) -> bool {
     let stays = |old: &Side| {
         old.meta.kind.is_special() || old.meta.size > limits::PATCH_FILE || (is_empty_dir(old) && change.new.is_none())
     };
-    change.old.as_ref().is_some_and(|old| stays(old) || is_gits_own(&change.path))
+    change.old.as_ref().is_some_and(|old| stays(old) || is_refused_by_git(change))
 }
 
 /// The patch for each of the `changes` that [`diff`](super::diff) found between `a` and `b`.
@@ -104,11 +111,15 @@ pub fn patches<'a>(
 }
 
 fn patch(a: &Snapshot, b: &Snapshot, change: &Change, in_the_way: bool, is_blocked: bool) -> Result<FilePatch> {
+    if change.aspects == [Aspect::Unreadable] {
+        let text = format!("# unreadable: {}\n", quoted("", &change.path)).into_bytes();
+        return Ok(FilePatch { text, ..FilePatch::default() });
+    }
     let (path, wants_text) = (&change.path, change.aspects[0] < Aspect::Mode);
     let old = blob(a, change.old.as_ref(), path, wants_text, in_the_way)?;
     let new = blob(b, change.new.as_ref(), path, wants_text, false)?;
     let is_binary = [&old, &new].into_iter().flatten().any(|blob| blob.text.is_none());
-    let is_omitted = (old.is_some() || new.is_some()) && (is_binary || is_blocked || is_gits_own(path));
+    let is_omitted = (old.is_some() || new.is_some()) && (is_binary || is_blocked || is_refused_by_git(change));
     let mut patch = FilePatch { is_omitted, ..FilePatch::default() };
     match (&old, &new) {
         _ if is_omitted => Ok(()),

@@ -8,7 +8,7 @@ use crate::host::stored::Stored;
 use crate::member::{Kind, Meta};
 use crate::path;
 use crate::snapshot::Snapshot;
-use crate::tree::{Id, Tree};
+use crate::tree::{Id, TOP, Tree};
 use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
@@ -106,6 +106,11 @@ impl Fs {
     /// What the archive stores for `name`, or `.`, in `dir`.
     pub fn stored(&self, dir: Id, name: &[u8]) -> Option<Stored> {
         let tree = self.tree();
+        let record = &self.snapshot.record;
+        let encoded = || if dir == TOP { record.encode() } else { record.below([tree.path(dir)]).encode() };
+        if let Some(part) = Stored::part_of_record(name, encoded) {
+            return Some(part);
+        }
         let id = if name == b"." { dir } else { tree.child(dir, name)? };
         let (node, meta) = (tree.node(id), tree.node(id).meta());
         Some(Stored {

@@ -28,6 +28,11 @@ impl Account {
     }
 }
 
+/// The group that the user `uid` logs in with, if this machine knows that user.
+pub fn login_group(uid: u32) -> Option<u32> {
+    User::from_uid(uid.into()).ok().flatten().map(|user| user.gid.as_raw())
+}
+
 /// The names that have been looked up, with their ids.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Accounts(BTreeMap<Account, Option<u32>>);

@@ -12,7 +12,7 @@ pub mod xattr;
 
 pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
 pub use fingerprint::Fingerprint;
-pub use new_file::{NewFile, temporary_name, via_temporary_name};
+pub use new_file::{NewFile, is_temporary_name, temporary_name, via_temporary_name};
 
 use crate::member::{Kind, Meta, Time};
 use rustix::fs::{FileType, SeekFrom, Stat};
@@ -147,6 +147,44 @@ pub fn proc_path(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("this needs /proc, which is not mounted")]
+struct NoProc;
+
+/// The error for a call on a [`proc_path`], which says so if it is `/proc` that is missing and not the file.
+pub fn proc_error(error: Errno) -> io::Error {
+    if error == Errno::NOENT && !Path::new("/proc/self/fd").exists() { io::Error::other(NoProc) } else { error.into() }
+}
+
+/// The contents of `path`, or `None` if no regular file is there. It is an error if they are longer than `limit`.
+pub fn read_regular_file(path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+    let metadata = match path.metadata() {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        metadata => metadata?,
+    };
+    if metadata.len() > limit {
+        return Err(io::Error::other(format!("it is longer than {limit} bytes")));
+    }
+    metadata.is_file().then(|| std::fs::read(path)).transpose()
+}
+
+/// Makes the entries of `dir` durable, where that can be done.
+pub fn sync_directory(dir: impl AsFd) -> io::Result<()> {
+    match open_dir_at(dir, b".").and_then(|dir| Ok(rustix::fs::fsync(dir)?)) {
+        // A directory that may be written but not read cannot be synced, nor can any on some filesystems.
+        Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::ACCESS | Errno::INVAL)) => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(()),
+        synced => synced,
+    }
+}
+
+/// Closes `file`. NFS, and a filesystem with quotas, may tell only now that a write has failed.
+pub fn close(file: File) -> io::Result<()> {
+    Ok(nix::unistd::close(file)?)
+}
+
 /// Bytes that an ordinary user may still write to the filesystem that holds `file`.
 pub fn free_space(file: impl AsFd) -> io::Result<u64> {
     let space = rustix::fs::fstatvfs(file)?;
@@ -161,6 +199,7 @@ pub fn is_on_fuse(file: impl AsFd) -> bool {
 /// Whether `error` says that this process or the machine has run out of something, and nothing about the file.
 pub fn is_own_trouble(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+        || error.get_ref().is_some_and(|cause| cause.is::<NoProc>())
         || error.kind() == io::ErrorKind::OutOfMemory
 }
 

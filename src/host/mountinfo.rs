@@ -40,3 +40,9 @@ fn parse(line: &[u8]) -> Option<MountInfo> {
         fs_options: text(dash + 3)?,
     })
 }
+
+/// The archive that `mount` shows, if it is one of ours. Its source starts with that path, percent-encoded.
+pub fn archive_of(mount: &MountInfo) -> Option<PathBuf> {
+    let encoded = mount.source.split(|&byte| byte == b'?').next().filter(|_| mount.fs_type == "fuse.tarview")?;
+    Some(crate::path::host(&percent_encoding::percent_decode(encoded).collect::<Vec<u8>>()).into())
+}

@@ -21,11 +21,16 @@ pub fn temporary_name() -> String {
     format!(".tarview-{:016x}", RandomState::new().hash_one(0))
 }
 
+/// Whether `name` is one that [`temporary_name`] could have given.
+pub fn is_temporary_name(name: &[u8]) -> bool {
+    name.strip_prefix(b".tarview-").is_some_and(|rest| rest.len() == 16 && rest.iter().all(u8::is_ascii_hexdigit))
+}
+
 impl<'a> NewFile<'a> {
     pub fn create(dir: BorrowedFd<'a>) -> io::Result<Self> {
         let (flags, private) = (OFlags::WRONLY | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR);
         match rustix::fs::openat(dir, ".", flags | OFlags::TMPFILE, private) {
-            Err(Errno::OPNOTSUPP) => {
+            Err(Errno::OPNOTSUPP | Errno::ISDIR) => {
                 let name = temporary_name();
                 let file = rustix::fs::openat(dir, &name, flags | OFlags::CREATE | OFlags::EXCL, private)?.into();
                 Ok(NewFile { file, dir, temporary: Some(name) })
@@ -36,8 +41,11 @@ impl<'a> NewFile<'a> {
 
     /// Gives the file its name. What has that name already is replaced in one step if `replace`, and is an error if not.
     pub fn publish(mut self, name: &[u8], replace: bool) -> io::Result<()> {
+        // Closing any descriptor flushes the file, and one with no name can be linked only while it is open.
+        super::close(self.file.try_clone()?)?;
         let Some(temporary) = &self.temporary else {
-            return via_temporary_name(self.dir, name, replace, |name| self.link(name));
+            let linked = via_temporary_name(self.dir, name, replace, |name| self.link(name));
+            return linked.map_err(|error| Errno::from_io_error(&error).map_or(error, super::proc_error));
         };
         // These filesystems may lack hard links and `RENAME_NOREPLACE` too.
         if !replace && rustix::fs::statat(self.dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok() {

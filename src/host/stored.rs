@@ -4,6 +4,7 @@
 //! Both ends of it are here: the name goes in, and the answer comes back in the same buffer.
 
 use serde::{Deserialize, Serialize};
+use std::io;
 use std::os::fd::BorrowedFd;
 
 /// Room for a link's target or a root, and the rest.
@@ -36,6 +37,27 @@ impl Stored {
         buffer.get_mut(..name.len())?.copy_from_slice(name);
         super::sys::ask_mount(dir, &mut buffer).ok()?;
         postcard::from_bytes(buffer.strip_prefix(MAGIC)?).ok()
+    }
+
+    /// The record of the pack that `dir` is in, with `dir` as the top. It comes in parts, each as the `target` of a
+    /// name that no member can have: a slash and an offset.
+    pub fn ask_record(dir: BorrowedFd<'_>) -> io::Result<Vec<u8>> {
+        let mut record = Vec::new();
+        loop {
+            let part = Stored::ask(dir, format!("/{}", record.len()).as_bytes());
+            let part = part.ok_or_else(|| io::Error::other("the mount did not answer"))?.target;
+            if part.is_empty() {
+                return Ok(record);
+            }
+            record.extend(part);
+        }
+    }
+
+    /// The answer to a question about `name`, if that asks for a part of the `record`.
+    pub fn part_of_record(name: &[u8], record: impl FnOnce() -> Vec<u8>) -> Option<Stored> {
+        let offset: usize = std::str::from_utf8(name.strip_prefix(b"/")?).ok()?.parse().ok()?;
+        let part = record().get(offset..)?.iter().copied().take(SIZE - 256).collect();
+        Some(Stored { target: part, ..Stored::default() })
     }
 
     /// The name that a request asks about.

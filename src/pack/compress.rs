@@ -1,9 +1,9 @@
-//! Compressing each piece on its own, as one gzip member or one zstd frame.
+//! Compressing each piece on its own, as DEFLATE blocks that end in a full flush, or as one zstd frame.
 
 use super::PackOptions;
 use super::pieces::Filling;
 use crate::error::{Error, Result};
-use crate::source::LENGTH_FIELD;
+use crate::source::gzip_pieces::{self, PieceTable};
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 use std::io;
@@ -42,6 +42,37 @@ impl Compression {
     }
 }
 
+/// One piece, compressed.
+pub struct Compressed {
+    pub bytes: Filling,
+    /// For gzip, the checksum of what it holds.
+    crc: u32,
+}
+
+/// What goes around the pieces. Only gzip has anything there.
+pub struct Framing(Option<PieceTable>);
+
+impl Framing {
+    pub fn new(compression: Compression) -> Self {
+        Framing((compression == Compression::Gzip).then(PieceTable::default))
+    }
+
+    pub fn header(&self) -> &'static [u8] {
+        if self.0.is_some() { &gzip_pieces::HEADER } else { &[] }
+    }
+
+    /// Notes the next piece, which holds `len` bytes of the tar.
+    pub fn add(&mut self, piece: &Compressed, len: usize) {
+        if let Some(table) = &mut self.0 {
+            table.push(piece.bytes.len, len, piece.crc);
+        }
+    }
+
+    pub fn trailer(&self) -> Vec<u8> {
+        self.0.as_ref().map(PieceTable::trailer).unwrap_or_default()
+    }
+}
+
 /// One thread's encoder. It is made on first use, and starts afresh for each piece.
 pub struct Compressor {
     compression: Compression,
@@ -59,38 +90,26 @@ impl Compressor {
     }
 
     /// `None` if the output is the tar itself.
-    pub fn compress(&mut self, tar: &[u8], buffer: impl FnOnce() -> Filling) -> io::Result<Option<Filling>> {
-        let compress = match self.compression {
+    pub fn compress(&mut self, tar: &[u8], buffer: impl FnOnce() -> Filling) -> io::Result<Option<Compressed>> {
+        let (compress, crc): (fn(&mut Self, &[u8], &mut Filling) -> _, _) = match self.compression {
             Compression::None => return Ok(None),
-            Compression::Gzip => Self::gzip,
-            Compression::Zstd => Self::zstd,
+            Compression::Gzip => (Self::deflate, crc32fast::hash(tar)),
+            Compression::Zstd => (Self::zstd, 0),
         };
-        let mut out = buffer();
-        out.len = compress(self, tar, &mut out)?;
-        Ok(Some(out))
+        let mut bytes = buffer();
+        bytes.len = compress(self, tar, &mut bytes)?;
+        Ok(Some(Compressed { bytes, crc }))
     }
 
-    /// A member with no name or time, whose extra field gives its length so that a reader can find the next at once.
-    fn gzip(&mut self, tar: &[u8], out: &mut Filling) -> io::Result<usize> {
-        const HEADER: usize = 20;
-        const TRAILER: usize = 8;
-        let out = out.grow(HEADER + compress_bound(Format::Deflate, tar.len()) + TRAILER);
-        let progress = Encoder::new(Format::Deflate, Level::new(self.level as u8)).compress(
-            tar,
-            &mut out[HEADER..],
-            Flush::Finish,
-        );
-        let end = progress
-            .done
-            .then_some(HEADER + progress.output.len())
-            .ok_or_else(|| io::Error::other("the encoder overran its own bound"))?;
-        let len = (end + TRAILER) as u32;
-        out[..HEADER].copy_from_slice(
-            &[&[0x1f, 0x8b, 8, 4, 0, 0, 0, 0, 0, 255, 8, 0][..], &LENGTH_FIELD, &[4, 0], &len.to_le_bytes()].concat(),
-        );
-        out[end..end + TRAILER]
-            .copy_from_slice(&[crc32fast::hash(tar).to_le_bytes(), (tar.len() as u32).to_le_bytes()].concat());
-        Ok(end + TRAILER)
+    fn deflate(&mut self, tar: &[u8], out: &mut Filling) -> io::Result<usize> {
+        /// Room for the empty block that a flush adds.
+        const FLUSH: usize = 16;
+        let out = out.grow(compress_bound(Format::Deflate, tar.len()) + FLUSH);
+        let progress = Encoder::new(Format::Deflate, Level::new(self.level as u8)).compress(tar, out, Flush::Full);
+        if progress.full {
+            return Err(io::Error::other("the encoder overran its own bound"));
+        }
+        Ok(progress.output.len())
     }
 
     /// A frame with its content's size and checksum.

@@ -1,6 +1,8 @@
 //! Writing a snapshot as a normalized archive whose bytes depend on the tree alone.
 
+mod collect;
 mod compress;
+mod normalize;
 mod output;
 mod pieces;
 mod plan;
@@ -13,18 +15,30 @@ use crate::error::{Error, Remark, Result};
 use crate::limits::Quotas;
 use crate::links::OutsideLinks;
 use crate::member::Preserve;
-use crate::parallel::{self, Buffers};
 use crate::path::Shown;
 use crate::snapshot::Snapshot;
 use crate::tree::Id;
+use collect::Chance;
 use hashbrown::HashMap;
-use output::{Destination, Sink};
-use pieces::{Maker, Piece};
+use output::Destination;
 use plan::Plan;
-use sha2::{Digest, Sha256};
 
-/// How often a file that changes is read, and how often a pack starts over, before it gives up.
+/// How often a file that changes is read before it counts as one that keeps changing.
 const TRIES: usize = 3;
+/// The code of the remark on such a file, if it is stored.
+const KEPT_CHANGING: &str = "kept-changing";
+
+/// What to do about a file that changes each time that it is read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnChange {
+    /// Store it as last read, and mark it so.
+    #[default]
+    Keep,
+    /// Leave it out.
+    Skip,
+    /// Fail the pack.
+    Fail,
+}
 
 /// How to pack.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +62,8 @@ pub struct PackOptions {
     pub quotas: Quotas,
     /// Threads that read and compress, or `None` for one a core. The output does not depend on it.
     pub threads: Option<usize>,
+    /// What to do about a file that keeps changing.
+    pub on_change: OnChange,
 }
 
 impl Default for PackOptions {
@@ -62,6 +78,7 @@ impl Default for PackOptions {
             digest: false,
             quotas: Quotas::default(),
             threads: None,
+            on_change: OnChange::Keep,
         }
     }
 }
@@ -121,11 +138,12 @@ pub fn pack(snapshot: &Snapshot, output: Output<'_>, options: &PackOptions) -> R
     let mut lost = HashMap::new();
     for tries in 1.. {
         let plan = Plan::new(snapshot, options, destination.path(), &mut lost)?;
-        let can_start_over = destination.is_atomic() && tries < TRIES;
-        match destination.write(&snapshot.monitor, |sink| write(&plan, sink, can_start_over)) {
+        let chance = Chance { can_start_over: destination.is_atomic(), reads_again: tries < TRIES };
+        match destination.write(&snapshot.monitor, |sink| collect::write(&plan, sink, chance)) {
             Ok(report) => return Ok(report),
             Err(Setback::Failed(error)) => return Err(error),
-            Err(Setback::StartOver { lost: more, .. }) if can_start_over => lost.extend(more),
+            // This ends: past the first few tries, each leaves out at least one more member.
+            Err(Setback::StartOver { lost: more, .. }) if chance.can_start_over => lost.extend(more),
             Err(Setback::StartOver { cause, .. }) => {
                 return Err(Error::Unmet(format!(
                     "{}: {}; pack again when the source is quiet, or --exclude it",
@@ -136,90 +154,4 @@ pub fn pack(snapshot: &Snapshot, output: Output<'_>, options: &PackOptions) -> R
         }
     }
     unreachable!("the last try returns")
-}
-
-/// Takes the pieces in order, and keeps the accounts.
-struct Collector<'a, 's> {
-    plan: &'a Plan<'a>,
-    sink: &'a mut Sink<'s>,
-    buffers: &'a Buffers,
-    report: PackReport,
-    digest: Option<Sha256>,
-    /// The checksum so far of the long file being written.
-    sum: crc32fast::Hasher,
-    lost: Vec<(Id, Remark)>,
-    can_start_over: bool,
-}
-
-fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, can_start_over: bool) -> Result<PackReport, Setback> {
-    let (options, buffers) = (plan.options, Buffers::default());
-    let threads = options.threads.unwrap_or_else(parallel::threads);
-    plan.snapshot.monitor.expect("packing", plan.size);
-    let report = PackReport { remarks: plan.remarks.clone(), ..PackReport::default() };
-    let mut collector = Collector {
-        plan,
-        sink,
-        buffers: &buffers,
-        report,
-        digest: options.digest.then(Sha256::new),
-        sum: Default::default(),
-        lost: Vec::new(),
-        can_start_over,
-    };
-    let mut maker = Maker::new(plan, &buffers);
-    parallel::ordered(
-        tasks::all(plan),
-        (threads, threads + 2),
-        || Maker::new(plan, &buffers),
-        Maker::make,
-        |piece| {
-            let mut pending = std::collections::VecDeque::from(collector.take(piece?)?);
-            while let Some(task) = pending.pop_front() {
-                collector.take(maker.make(task)?)?.into_iter().rev().for_each(|task| pending.push_front(task));
-            }
-            Ok::<(), Setback>(())
-        },
-    )?;
-    collector.require_needed()?;
-    let Collector { mut report, digest, lost, .. } = collector;
-    report.remarks.extend(lost.into_iter().map(|(_, remark)| remark));
-    report.remarks.sort_by(|one, other| one.path.cmp(&other.path));
-    Ok(PackReport { digest: digest.map(|digest| digest.finalize().into()), ..report })
-}
-
-impl<'a> Collector<'a, '_> {
-    /// Writes `piece`. Returns what its maker left to be done before the next.
-    fn take(&mut self, mut piece: Piece<'a>) -> Result<Vec<tasks::Task<'a>>, Setback> {
-        self.sum.combine(&piece.sum);
-        if let Some(file) = &piece.ends {
-            piece.remarks.extend(file.settle(std::mem::take(&mut self.sum).finalize())?);
-        }
-        self.lost.extend(piece.lost);
-        // Going on finds all that are lost in one go, but a stream must not get its end marker.
-        if !self.can_start_over {
-            self.require_needed()?;
-        }
-        let report = &mut self.report;
-        let (tar, output) = (piece.tar.bytes(), piece.compressed.as_ref().unwrap_or(&piece.tar).bytes());
-        (report.members, report.size) = (report.members + piece.members, report.size.saturating_add(piece.size));
-        (report.tar_size, report.output_size) =
-            (report.tar_size + tar.len() as u64, report.output_size + output.len() as u64);
-        self.plan.require_within_quotas(report.members, report.size)?;
-        self.digest.iter_mut().for_each(|digest| digest.update(tar));
-        self.sink.write(output, piece.read)?;
-        report.remarks.extend(piece.remarks);
-        piece.compressed.into_iter().chain([piece.tar]).for_each(|buffer| self.buffers.give(buffer.into_inner()));
-        Ok(piece.rest)
-    }
-
-    /// Fails if a member is lost that another one, already planned, rests on.
-    fn require_needed(&mut self) -> Result<(), Setback> {
-        match self.lost.iter().find(|(id, _)| self.plan.needed.contains(id)) {
-            Some((_, remark)) => {
-                let cause = Remark { message: format!("{}, and a link rests on it", remark.message), ..remark.clone() };
-                Err(Setback::StartOver { lost: std::mem::take(&mut self.lost), cause })
-            }
-            None => Ok(()),
-        }
-    }
 }

@@ -35,7 +35,8 @@ pub struct Destination<'a> {
 enum Way<'a> {
     /// The directory that it goes in, and its name there.
     Atomic(OwnedFd, Vec<u8>),
-    Direct(Box<dyn Write + 'a>),
+    /// The stream and, if it is a file, another descriptor of that.
+    Direct(Box<dyn Write + 'a>, Option<File>),
 }
 
 impl<'a> Destination<'a> {
@@ -47,7 +48,7 @@ impl<'a> Destination<'a> {
             file => Ok(Destination {
                 name: name.to_vec(),
                 path: std::fs::read_link(host::proc_path(&file)).ok(),
-                way: Way::Direct(Box::new(file)),
+                way: Way::Direct(Box::new(file.try_clone().about(name)?), Some(file)),
             }),
         };
         let given = match output {
@@ -55,10 +56,13 @@ impl<'a> Destination<'a> {
                 return Ok(Destination {
                     name: b"the output".to_vec(),
                     path: None,
-                    way: Way::Direct(Box::new(stream)),
+                    way: Way::Direct(Box::new(stream), None),
                 });
             }
             Output::File(given) => given,
+            Output::Stdout if host::sys::stdout_was_closed() => {
+                return Err(Error::Unmet("standard output is closed, so the archive has nowhere to go".into()));
+            }
             Output::Stdout => {
                 return direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), b"standard output");
             }
@@ -92,9 +96,12 @@ impl<'a> Destination<'a> {
     ) -> Result<T, Setback> {
         let name = &self.name;
         match &mut self.way {
-            Way::Direct(stream) => {
+            Way::Direct(stream, file) => {
                 let filled = fill(&mut Sink { name, monitor, stream, file: None, unsynced: 0..0 })?;
-                Ok(stream.flush().about(name).map(|()| filled)?)
+                stream.flush().about(name)?;
+                // Closing any descriptor of a file brings up the errors of the writes to it.
+                file.take().map_or(Ok(()), host::close).about(name)?;
+                Ok(filled)
             }
             Way::Atomic(dir, file_name) => {
                 let new = NewFile::create(dir.as_fd()).about(name)?;
@@ -105,10 +112,7 @@ impl<'a> Destination<'a> {
                     .and_then(|()| monitor.advance(0))
                     .and_then(|()| new.publish(file_name, true))
                     .about(name)?;
-                // A directory that may be written but not read cannot be synced, and the archive is in it all the same.
-                if let Ok(dir) = host::open_dir_at(dir, b".") {
-                    rustix::fs::fsync(dir).about(name)?;
-                }
+                host::sync_directory(dir).about(name)?;
                 Ok(filled)
             }
         }

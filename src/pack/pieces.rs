@@ -1,15 +1,16 @@
 //! Making one piece of the archive: reading its files, and compressing it.
 
-use super::compress::Compressor;
+use super::compress::{Compressed, Compressor};
 use super::plan::Plan;
-use super::tasks::{OpenFile, Task};
-use super::{Setback, TRIES};
-use crate::error::{About, Remark};
+use super::tasks::{OpenFile, Reading, Task};
+use super::{OnChange, TRIES};
+use crate::error::{About, Remark, Result};
+use crate::host;
+use crate::member::{Kind, Member, Xattrs};
 use crate::parallel::Buffers;
 use crate::snapshot::Opener;
 use crate::tar::write;
 use crate::tree::Id;
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -46,7 +47,7 @@ impl Filling {
 #[derive(Default)]
 pub struct Piece<'a> {
     pub tar: Filling,
-    pub compressed: Option<Filling>,
+    pub compressed: Option<Compressed>,
     /// The members that start in it, and their length.
     pub members: u64,
     pub size: u64,
@@ -80,10 +81,11 @@ impl<'a> Maker<'a> {
         }
     }
 
-    pub fn make(&mut self, task: Task<'a>) -> Result<Piece<'a>, Setback> {
+    pub fn make(&mut self, task: Task<'a>) -> Result<Piece<'a>> {
         let mut piece = Piece { tar: Filling::new(self.buffers), ..Piece::default() };
         match task {
-            Task::Lost(id, remark) => piece.lost.push((id, remark)),
+            Task::Lost(id, error) => piece.lost.push((id, Remark::lost(&self.plan.snapshot.tree.path(id), error)?)),
+            Task::Trailer(bytes) => piece.tar.grow(bytes.len()).copy_from_slice(&bytes),
             Task::Slice(file, range) => {
                 let data = self.add_data(&mut piece, &file, range.clone())?;
                 if self.plan.snapshot.is_directory() {
@@ -100,21 +102,12 @@ impl<'a> Maker<'a> {
         Ok(piece)
     }
 
-    fn add_members(&mut self, piece: &mut Piece<'a>, ids: &[Id], last: bool) -> Result<(), Setback> {
+    fn add_members(&mut self, piece: &mut Piece<'a>, ids: &[Id], last: bool) -> Result<()> {
         let tree = &self.plan.snapshot.tree;
         for (number, &id) in ids.iter().enumerate() {
             if !self.plan.has_data(id) {
-                let mut member = self.plan.member(id, tree.node(id).meta());
-                if self.plan.options.preserve.xattrs && !member.hard_link {
-                    match self.opener.xattrs(id) {
-                        Ok(xattrs) => member.xattrs = xattrs,
-                        Err(error) => piece.remarks.push(Remark::exception(
-                            &member.path,
-                            "xattr",
-                            format!("its xattrs are left out: {error}"),
-                        )),
-                    }
-                }
+                let xattrs = self.xattrs(id, &mut piece.remarks)?;
+                let member = self.plan.member(id, tree.node(id).meta(), xattrs, &mut piece.remarks);
                 self.add_header(piece, &member);
             } else if let Some(long) = self.add_file(piece, id)? {
                 let others = Task::Members { ids: ids[number + 1..].to_vec(), last };
@@ -129,7 +122,7 @@ impl<'a> Maker<'a> {
     }
 
     /// Adds a short file, reading it again if it changes meanwhile. Returns it unread if it no longer fits the piece.
-    fn add_file(&mut self, piece: &mut Piece<'a>, id: Id) -> Result<Option<OpenFile<'a>>, Setback> {
+    fn add_file(&mut self, piece: &mut Piece<'a>, id: Id) -> Result<Option<OpenFile<'a>>> {
         let (before, mut tries) = ((piece.tar.len, piece.members, piece.size, piece.read), 0);
         loop {
             let file = match OpenFile::open(self.plan, &mut self.opener, id) {
@@ -138,30 +131,52 @@ impl<'a> Maker<'a> {
                 }
                 Ok(file) => file,
                 Err(error) => {
-                    piece.lost.push((id, Remark::unreadable(&self.plan.snapshot.tree.path(id), &error)));
+                    piece.lost.push((id, Remark::lost(&self.plan.snapshot.tree.path(id), error)?));
                     return Ok(None);
                 }
             };
             tries += 1;
-            match self
-                .add_data(piece, &file, 0..file.stored)
-                .and_then(|data| file.settle_by(|| crc32fast::hash(&piece.tar.bytes()[data])))
-            {
-                Ok(remark) => {
-                    piece.remarks.extend(remark);
-                    return Ok(None);
+            let data = self.add_data(piece, &file, 0..file.stored)?;
+            let on_change = self.plan.options.on_change;
+            match file.settle(|| crc32fast::hash(&piece.tar.bytes()[data]))? {
+                Reading::Whole(remarks) => piece.remarks.extend(remarks),
+                Reading::Torn if tries == TRIES && on_change == OnChange::Keep => {
+                    piece.remarks.extend(file.kept_torn())
                 }
-                Err(Setback::StartOver { .. }) if tries < TRIES => {
-                    (piece.tar.len, piece.members, piece.size, piece.read) = before
+                Reading::Torn if tries == TRIES && on_change == OnChange::Fail => return Err(file.refusal()),
+                Reading::Torn => {
+                    (piece.tar.len, piece.members, piece.size, piece.read) = before;
+                    if tries < TRIES {
+                        continue;
+                    }
+                    piece.lost.push((id, file.skipped()));
                 }
-                Err(setback) => return Err(setback),
             }
+            return Ok(None);
         }
     }
 
-    fn add_header(&mut self, piece: &mut Piece<'a>, member: &crate::member::Member) {
+    /// The xattrs of a member that has no data. A link has no ACL, so its are read only if they are to be kept.
+    fn xattrs(&mut self, id: Id, remarks: &mut Vec<Remark>) -> Result<Xattrs> {
+        let (tree, is_wanted) = (&self.plan.snapshot.tree, self.plan.options.preserve.xattrs);
+        if tree.node(id).kind() == Kind::Symlink && !is_wanted {
+            return Ok(Xattrs::new());
+        }
+        match self.opener.xattrs(id) {
+            Err(error) if !host::is_own_trouble(&error) => {
+                let remark = Remark::exception(&tree.path(id), "xattr", format!("its xattrs are left out: {error}"));
+                remarks.extend(is_wanted.then_some(remark));
+                Ok(Xattrs::new())
+            }
+            read => read.about(&tree.path(id)),
+        }
+    }
+
+    fn add_header(&mut self, piece: &mut Piece<'a>, member: &Member) {
+        let is_carrier = self.plan.carrier.as_ref().is_some_and(|(_, path)| *path == member.path);
+        let record = is_carrier.then(|| self.plan.record.encode());
         self.header.clear();
-        write::header(member, &mut self.header);
+        write::header(member, record.as_deref(), &mut self.header);
         piece.tar.grow(self.header.len()).copy_from_slice(&self.header);
         piece.members += 1;
         piece.size = piece.size.saturating_add(if member.hard_link { 0 } else { member.meta.size });
@@ -169,22 +184,12 @@ impl<'a> Maker<'a> {
 
     /// Adds a range of a file's data, with its header before the start and its padding after the end.
     /// Returns where the data lies in the piece.
-    fn add_data(
-        &mut self,
-        piece: &mut Piece<'a>,
-        file: &OpenFile<'a>,
-        range: Range<u64>,
-    ) -> Result<Range<usize>, Setback> {
+    fn add_data(&mut self, piece: &mut Piece<'a>, file: &OpenFile<'a>, range: Range<u64>) -> Result<Range<usize>> {
         if range.start == 0 {
             self.add_header(piece, &file.member);
         }
         let data = piece.tar.len..piece.tar.len + (range.end - range.start) as usize;
-        match file.read(piece.tar.grow(data.len()), range.start) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof && self.plan.snapshot.is_directory() => {
-                return Err(file.unsettled());
-            }
-            read => read.about(&file.member.path)?,
-        }
+        file.read(piece.tar.grow(data.len()), range.start).about(&file.member.path)?;
         piece.read += data.len() as u64;
         if range.end == file.stored {
             piece.tar.grow(write::padding(file.stored)).fill(0);

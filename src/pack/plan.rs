@@ -1,13 +1,14 @@
 //! Deciding which members are written and what each link says, on the captured graph alone.
 
 use super::PackOptions;
-use crate::acl;
 use crate::error::{Error, Remark, Result};
 use crate::findings;
 use crate::links::{OutsideLinks, Part, Resolver, Verdict};
-use crate::member::{Kind, Member, Meta, SET_ID, Time};
+use crate::member::{Kind, Xattrs};
+use crate::omit::{PackRecord, Text};
 use crate::path::{self, Shown};
 use crate::snapshot::Snapshot;
+use crate::tar::write::LONGEST_RECORD;
 use crate::tree::{Id, TOP, Walk};
 use hashbrown::{HashMap, HashSet};
 use std::path::Path;
@@ -24,6 +25,11 @@ pub struct Plan<'a> {
     pub remarks: Vec<Remark>,
     /// The length of all files to write.
     pub size: u64,
+    pub top_owner: (u32, u32),
+    /// What the archive says of itself, as far as that is known before any file is read.
+    pub record: PackRecord,
+    /// The member that carries that record, by its path too, if there is one that can.
+    pub carrier: Option<(Id, Vec<u8>)>,
 }
 
 impl<'a> Plan<'a> {
@@ -37,17 +43,14 @@ impl<'a> Plan<'a> {
         let mut opener = snapshot.opener();
         loop {
             let plan = Plan::without(snapshot, options, output, lost)?;
-            let unreadable = |&id: &Id| {
-                opener.open_whole(id).err().map(|error| (id, Remark::unreadable(&snapshot.tree.path(id), &error)))
-            };
             let before = lost.len();
-            lost.extend(
-                plan.needed
-                    .iter()
-                    .chain(plan.firsts.keys())
-                    .filter(|&&id| snapshot.tree.node(id).kind() == Kind::File)
-                    .filter_map(unreadable),
-            );
+            for &id in plan.needed.iter().chain(plan.firsts.keys()) {
+                if snapshot.tree.node(id).kind() == Kind::File
+                    && let Err(error) = opener.open_whole(id)
+                {
+                    lost.insert(id, Remark::lost(&snapshot.tree.path(id), error)?);
+                }
+            }
             if lost.len() == before {
                 return Ok(plan);
             }
@@ -71,6 +74,9 @@ impl<'a> Plan<'a> {
             needed: HashSet::new(),
             remarks,
             size: 0,
+            top_owner: snapshot.top_owner(),
+            record: snapshot.full_record(),
+            carrier: None,
         };
         let source = snapshot.locations.first().filter(|_| snapshot.is_directory());
         let own =
@@ -89,7 +95,20 @@ impl<'a> Plan<'a> {
         }
         plan.judge_links()?;
         plan.account()?;
+        plan.complete_record();
         Ok(plan)
+    }
+
+    fn complete_record(&mut self) {
+        let (preserve, record) = (self.options.preserve, &mut self.record);
+        record.has_owners &= preserve.owners;
+        record.top_owner = record.has_owners.then_some(self.top_owner);
+        record.has_xattrs &= preserve.xattrs;
+        record.omitted.extend(self.remarks.iter().filter_map(omitted_path));
+        if !record.is_empty() && record.encode().len() <= LONGEST_RECORD {
+            let first = self.members().next();
+            self.carrier = first.map(|id| (id, self.snapshot.tree.path(id)));
+        }
     }
 
     fn judge_links(&mut self) -> Result<()> {
@@ -125,6 +144,7 @@ impl<'a> Plan<'a> {
             let message = match options.outside_links {
                 OutsideLinks::Skip => {
                     skipped.push(link);
+                    self.record.omitted.insert(Text(tree.path(link)));
                     format!("left out: {fault}")
                 }
                 OutsideLinks::Keep if !options.strict => {
@@ -164,14 +184,12 @@ impl<'a> Plan<'a> {
                     format!("the hard link to {} is now a copy", Shown(&tree.path(first))),
                 ));
             }
-            if node.meta().mode & SET_ID != 0 && !options.preserve.owners && node.kind() != Kind::Symlink {
-                remarks.push(Remark::note(&tree.path(id), "set-id", "its setuid and setgid bits are cleared"));
-            }
-            if options.strict
-                && let Some(objection) =
-                    findings::strict_objections(&Member { hard_link: is_link, ..self.member(id, node.meta()) }).next()
-            {
-                return Err(Error::Unmet(format!("{objection}, which --strict refuses. Nothing was written")));
+            if options.strict {
+                let mut member = self.member(id, node.meta(), Xattrs::new(), &mut Vec::new());
+                member.hard_link = is_link;
+                if let Some(objection) = findings::strict_objections(&member).next() {
+                    return Err(Error::Unmet(format!("{objection}, which --strict refuses. Nothing was written")));
+                }
             }
             (members, size) = (members + 1, size.saturating_add(if is_link { 0 } else { node.size() }));
         }
@@ -203,7 +221,7 @@ impl<'a> Plan<'a> {
         })
     }
 
-    fn target(&self, id: Id) -> &[u8] {
+    pub fn target(&self, id: Id) -> &[u8] {
         self.rebased.get(&id).map_or_else(|| self.snapshot.tree.target(id), Vec::as_slice)
     }
 
@@ -212,21 +230,13 @@ impl<'a> Plan<'a> {
         self.snapshot.tree.node(id).kind() == Kind::File && !self.firsts.contains_key(&id)
     }
 
-    /// `id` as it is written, given its attributes, but for its xattrs and holes.
-    pub fn member(&self, id: Id, mut meta: Meta) -> Member {
-        let (tree, preserve) = (&self.snapshot.tree, self.options.preserve);
-        if !preserve.owners {
-            (meta.uid, meta.gid, meta.mode) = (0, 0, meta.mode & !SET_ID);
-        }
-        if !preserve.xattrs && tree.summary.has_acls {
-            meta.mode = acl::mode_without_acl(meta.mode, &tree.xattrs(id));
-        }
-        // Linux has no other mode for a link, so an archive and its extracted directory must agree on this one.
-        meta.mode = if meta.kind == Kind::Symlink { 0o777 } else { meta.mode };
-        meta.mtime.nanos = if preserve.nanoseconds { meta.mtime.nanos } else { 0 };
-        meta.mtime = self.options.clamp_mtime.map_or(meta.mtime, |secs| meta.mtime.min(Time { secs, nanos: 0 }));
-        let first = self.firsts.get(&id);
-        let link = first.map_or_else(|| self.target(id).to_vec(), |&first| tree.path(first));
-        Member { path: tree.path(id), meta, link, hard_link: first.is_some(), ..Member::default() }
+    /// The member that `id` is written as a hard link to.
+    pub fn first_name(&self, id: Id) -> Option<Id> {
+        self.firsts.get(&id).copied()
     }
+}
+
+/// The path of the member that `remark` leaves out, if that is still there to be spared.
+pub fn omitted_path(remark: &Remark) -> Option<Text> {
+    matches!(remark.code, "unreadable" | "special-file" | "skipped").then(|| Text(remark.path.clone()))
 }

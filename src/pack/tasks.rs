@@ -1,9 +1,10 @@
 //! Cutting the archive into pieces before it is written. Where the cuts fall depends on the members alone.
 
-use super::Setback;
+use super::KEPT_CHANGING;
 use super::plan::Plan;
-use crate::error::{About, Remark};
+use crate::error::{About, Error, Remark, Result};
 use crate::member::{Extent, Member};
+use crate::path::Shown;
 use crate::snapshot::{Content, Opener};
 use crate::source::fit;
 use crate::tar_block::SIZE;
@@ -11,6 +12,7 @@ use crate::tree::Id;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What goes into one piece.
 pub enum Task<'a> {
@@ -19,91 +21,124 @@ pub enum Task<'a> {
     /// A range of the stored data of a long file.
     Slice(Arc<OpenFile<'a>>, Range<u64>),
     /// A long file that could not be opened.
-    Lost(Id, Remark),
+    Lost(Id, io::Error),
+    /// What follows the end marker.
+    Trailer(Vec<u8>),
 }
 
 /// A file that is being written, at the size that it had when it was opened.
 pub struct OpenFile<'a> {
+    pub id: Id,
     content: Content<'a>,
     pub member: Member,
     /// The length of its data in the archive.
     pub stored: u64,
     /// Whether it was no longer as captured when it was opened.
     is_newer: bool,
+    /// Whether a write to it might leave no trace in its times.
+    may_change_unstamped: bool,
+    /// Whether a read came to its end too soon.
+    has_shrunk: AtomicBool,
+    /// What it loses by being packed.
+    remarks: Vec<Remark>,
+}
+
+/// What is known of the bytes that were read of a file.
+pub enum Reading {
+    /// They are a state that it really had. The remarks say what else there is to know.
+    Whole(Vec<Remark>),
+    /// It changed meanwhile.
+    Torn,
 }
 
 impl<'a> OpenFile<'a> {
     pub fn open(plan: &Plan<'a>, opener: &mut Opener<'a>, id: Id) -> io::Result<Self> {
         let (content, node, preserve) = (opener.open_whole(id)?, plan.snapshot.tree.node(id), plan.options.preserve);
-        let mut member = plan.member(id, content.meta);
+        let may_change_unstamped = content.may_change_unstamped();
+        let mut remarks = Vec::new();
+        let mut member = plan.member(id, content.meta, content.xattrs()?, &mut remarks);
         let mut stored = content.meta.size;
-        if preserve.xattrs {
-            member.xattrs = opener.xattrs(id)?;
-        }
-        if preserve.sparse && node.is_sparse() {
+        if node.is_sparse() {
             let extents = whole_blocks(content.data_ranges()?, stored);
             let data = extents.last().map_or(0, |last| last.stored + last.len);
-            if data < stored && extents.len() < crate::limits::EXTENTS {
+            if data < stored && preserve.sparse && extents.len() < crate::limits::EXTENTS {
                 (member.extents, stored) = (Some(extents), data);
+            } else if data < stored {
+                let message = "its holes are written as zeros; see --preserve sparse";
+                remarks.push(Remark::note(&member.path, "holes", message));
             }
         }
         let is_newer = (content.meta.size, content.meta.mtime) != (node.size(), node.meta().mtime);
-        Ok(OpenFile { content, member, stored, is_newer })
+        Ok(OpenFile { id, content, member, stored, is_newer, may_change_unstamped, has_shrunk: false.into(), remarks })
+    }
+
+    /// Fills `buffer` from `offset` in the file. Where a live one has shrunk, zeros stand for the rest.
+    fn read_contents(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let count = self.content.read_at(buffer, offset)?;
+        if count < buffer.len() {
+            buffer[count..].fill(0);
+            self.has_shrunk.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 
     /// Fills `buffer` from `offset` in the stored data.
     pub fn read(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
-        let Some(extents) = &self.member.extents else { return self.content.read_exact_at(buffer, offset) };
+        let Some(extents) = &self.member.extents else { return self.read_contents(buffer, offset) };
         for extent in &extents[extents.partition_point(|extent| extent.stored + extent.len <= offset)..] {
             if buffer.is_empty() {
                 break;
             }
             let (part, rest) = buffer.split_at_mut(fit(buffer.len(), offset, extent.stored + extent.len));
-            self.content.read_exact_at(part, extent.start + offset - extent.stored)?;
+            self.read_contents(part, extent.start + offset - extent.stored)?;
             (offset, buffer) = (offset + part.len() as u64, rest);
         }
         Ok(())
     }
 
-    /// Decides whether what was read, whose checksum is `sum`, is a state that the file really had.
-    pub fn settle(&self, sum: u32) -> Result<Option<Remark>, Setback> {
-        self.settle_by(|| sum)
-    }
-
-    /// The same, computing the checksum only if the file has changed.
-    pub fn settle_by(&self, sum: impl FnOnce() -> u32) -> Result<Option<Remark>, Setback> {
+    /// Judges what was read. `sum` gives its checksum, and is called only if the file may have changed.
+    pub fn settle(&self, sum: impl FnOnce() -> u32) -> Result<Reading> {
         let (path, size) = (&self.member.path, self.member.meta.size);
-        let newer = || {
-            self.is_newer.then(|| {
-                Remark::exception(
-                    path,
-                    "changed",
-                    format!("changed during the pack; taken as it was when opened, at {size} bytes"),
-                )
-            })
-        };
-        let Some((opened, now)) = self.content.change().about(path)? else { return Ok(newer()) };
-        let grew = now.size > opened.size;
+        let change = self.content.change().about(path)?;
+        let grew = change.is_some_and(|(opened, now)| now.size > opened.size);
+        let is_rewritten = change.is_some_and(|(opened, now)| !grew && !now.same_contents(&opened));
         // A new link or mode moves the ctime alone. So does a rewrite that puts the mtime back, hence the second read.
-        if !(grew || now.same_contents(&opened)) || self.checksum().ok() != Some(sum()) {
-            return Err(self.unsettled());
+        let needs_second_read = change.is_some() || self.may_change_unstamped;
+        if is_rewritten
+            || (needs_second_read && self.checksum().about(path)? != sum())
+            || self.has_shrunk.load(Ordering::Relaxed)
+        {
+            return Ok(Reading::Torn);
         }
-        Ok(grew
-            .then(|| {
-                Remark::exception(
-                    path,
-                    "grew",
-                    format!("grew during the pack; taken at the {size} bytes that it had when opened"),
-                )
-            })
-            .or_else(newer))
+        let mut remarks = self.remarks.clone();
+        if grew {
+            let message = format!("grew during the pack; taken at the {size} bytes that it had when opened");
+            remarks.push(Remark::exception(path, "grew", message));
+        } else if self.is_newer {
+            let message = format!("changed during the pack; taken as it was when opened, at {size} bytes");
+            remarks.push(Remark::exception(path, "changed", message));
+        }
+        Ok(Reading::Whole(remarks))
     }
 
-    pub fn unsettled(&self) -> Setback {
-        Setback::StartOver {
-            lost: Vec::new(),
-            cause: Remark::exception(&self.member.path, "changed", "it shrinks or is rewritten while it is read"),
-        }
+    /// The remarks for a file that is stored although it was torn.
+    pub fn kept_torn(&self) -> Vec<Remark> {
+        let message = "it kept changing, and is stored as last read, which may be no state that it ever had";
+        let torn = Remark::exception(&self.member.path, KEPT_CHANGING, message);
+        self.remarks.iter().cloned().chain([torn]).collect()
+    }
+
+    /// The remark for one that is left out for that.
+    pub fn skipped(&self) -> Remark {
+        Remark::exception(&self.member.path, "skipped", "left out: it kept changing")
+    }
+
+    /// The error where it may be neither.
+    pub fn refusal(&self) -> Error {
+        Error::Unmet(format!(
+            "{}: it kept changing while it was read; pack again when the source is quiet, or --exclude it",
+            Shown(&self.member.path)
+        ))
     }
 
     fn checksum(&self) -> io::Result<u32> {
@@ -146,9 +181,7 @@ pub fn all<'a>(plan: &'a Plan<'a>) -> impl Iterator<Item = Task<'a>> + Send {
         if let Some(id) = members.next_if(|&id| size(id) > piece) {
             return Some(match OpenFile::open(plan, &mut opener, id) {
                 Ok(file) => Box::new(file.slices(piece)),
-                Err(error) => {
-                    Box::new([Task::Lost(id, Remark::unreadable(&plan.snapshot.tree.path(id), &error))].into_iter())
-                }
+                Err(error) => Box::new([Task::Lost(id, error)].into_iter()),
             });
         }
         let (mut ids, mut len) = (Vec::new(), 0);

@@ -1,11 +1,20 @@
-//! Giving what was written its owner, xattrs, mode and time.
+//! Giving an inode a member's owner, xattrs, mode and time, and telling which of those it lacks.
 
-use crate::acl;
+use super::owners::{Owners, Ownership};
+use super::plan::Plan;
+use super::{Action, Existing};
+use crate::acl::{self, Acl};
+use crate::error::Remark;
 use crate::host;
-use crate::member::{Kind, Meta, Preserve, SET_ID, Xattrs};
+use crate::member::{Kind, Meta, SET_ID, Xattrs};
 use crate::path::Shown;
+use crate::tree::Id;
 use rustix::fs::{AtFlags, CWD, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
+use rustix::io::Errno;
+use std::io;
 use std::os::fd::BorrowedFd;
+
+const SET_GROUP_ID: u32 = 0o2000;
 
 /// A handle on the very inode, so that nothing swapped in under its name is touched.
 #[derive(Clone, Copy)]
@@ -15,52 +24,266 @@ pub enum Handle<'a> {
     Path(BorrowedFd<'a>),
 }
 
-/// Sets all that it can, and returns a code and a message for each thing that it could not.
-pub fn apply(handle: Handle<'_>, meta: &Meta, xattrs: &Xattrs, preserve: Preserve) -> Vec<(&'static str, String)> {
-    let (Handle::Open(fd) | Handle::Path(fd)) = handle;
-    let by_path = matches!(handle, Handle::Path(_)).then(|| host::proc_path(fd));
-    let mut failures = Vec::new();
-    let mut attempt = |code, what: &dyn Fn() -> String, result: rustix::io::Result<()>| {
-        failures.extend(result.err().map(|error| (code, format!("{} not restored: {error}", what()))));
-        result.is_ok()
-    };
-    // First, because changing the owner clears setuid bits and capabilities. An id of -1 means that there is none to give.
-    let has_owner = preserve.owners && meta.uid != u32::MAX && meta.gid != u32::MAX && {
-        let (uid, gid) = (Uid::from_raw(meta.uid), Gid::from_raw(meta.gid));
-        attempt(
-            "owner",
-            &|| "its owner is".into(),
-            rustix::fs::chownat(fd, "", Some(uid), Some(gid), AtFlags::EMPTY_PATH),
-        )
-    };
-    // Linux has `user.*` on files and directories only.
-    let is_ordinary = |name: &[u8]| name.starts_with(b"user.") && by_path.is_none();
-    let mut mode = acl::mode_without_acl(meta.mode, xattrs);
-    for (name, value) in xattrs.iter().filter(|(name, _)| preserve.xattrs || is_ordinary(name)) {
-        let set = match &by_path {
-            Some(path) => rustix::fs::setxattr(path, &name[..], value, XattrFlags::empty()),
-            None => rustix::fs::fsetxattr(fd, &name[..], value, XattrFlags::empty()),
-        };
-        if attempt("xattr", &|| format!("the xattr {} is", Shown(name)), set) && name == acl::ACCESS {
-            mode = meta.mode;
+impl Handle<'_> {
+    pub fn meta(self) -> io::Result<Meta> {
+        let (Handle::Open(fd) | Handle::Path(fd)) = self;
+        Ok(host::meta(&rustix::fs::fstat(fd)?))
+    }
+
+    pub fn set_owner(self, (uid, gid): Ownership) -> Result<(), Errno> {
+        let (Handle::Open(fd) | Handle::Path(fd)) = self;
+        rustix::fs::chownat(fd, "", uid.map(Uid::from_raw), gid.map(Gid::from_raw), AtFlags::EMPTY_PATH)
+    }
+
+    pub fn set_mode(self, mode: u32) -> Result<(), Errno> {
+        match self {
+            Handle::Open(fd) => rustix::fs::fchmod(fd, Mode::from_raw_mode(mode)),
+            Handle::Path(fd) => rustix::fs::chmod(host::proc_path(fd), Mode::from_raw_mode(mode)),
         }
     }
-    if meta.kind != Kind::Symlink {
-        let mode = Mode::from_raw_mode(if has_owner { mode } else { mode & !SET_ID });
-        attempt(
-            "mode",
-            &|| "its mode is".into(),
-            by_path.as_ref().map_or_else(|| rustix::fs::fchmod(fd, mode), |path| rustix::fs::chmod(path, mode)),
-        );
+
+    pub fn set_xattr(self, name: &[u8], value: &[u8]) -> Result<(), Errno> {
+        match self {
+            Handle::Open(fd) => rustix::fs::fsetxattr(fd, name, value, XattrFlags::empty()),
+            Handle::Path(fd) => rustix::fs::setxattr(host::proc_path(fd), name, value, XattrFlags::empty()),
+        }
     }
-    let times = Timestamps {
-        last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
-        last_modification: Timespec { tv_sec: meta.mtime.secs, tv_nsec: meta.mtime.nanos.into() },
-    };
-    let set = by_path.as_ref().map_or_else(
-        || rustix::fs::futimens(fd, &times),
-        |path| rustix::fs::utimensat(CWD, path, &times, AtFlags::empty()),
-    );
-    attempt("time", &|| "its time is".into(), set);
-    failures
+
+    /// It is no error if there is none of that name.
+    pub fn remove_xattr(self, name: &[u8]) -> Result<(), Errno> {
+        let removed = match self {
+            Handle::Open(fd) => rustix::fs::fremovexattr(fd, name),
+            Handle::Path(fd) => rustix::fs::removexattr(host::proc_path(fd), name),
+        };
+        removed.or_else(|error| if matches!(error, Errno::NODATA | Errno::OPNOTSUPP) { Ok(()) } else { Err(error) })
+    }
+
+    fn set_mtime(self, meta: &Meta) -> Result<(), Errno> {
+        let times = Timestamps {
+            last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },
+            last_modification: Timespec { tv_sec: meta.mtime.secs, tv_nsec: meta.mtime.nanos.into() },
+        };
+        match self {
+            Handle::Open(fd) => rustix::fs::futimens(fd, &times),
+            Handle::Path(fd) => rustix::fs::utimensat(CWD, host::proc_path(fd), &times, AtFlags::empty()),
+        }
+    }
+}
+
+/// Which attributes an inode is to get.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Differences {
+    owner: bool,
+    /// Its mode and its access ACL.
+    access: bool,
+    xattrs: bool,
+    pub time: bool,
+    /// The names of the xattrs that it is to lose.
+    surplus: Vec<Vec<u8>>,
+}
+
+impl Differences {
+    pub const ALL: Differences =
+        Differences { owner: true, access: true, xattrs: true, time: true, surplus: Vec::new() };
+
+    pub fn is_empty(&self) -> bool {
+        *self == Differences::default()
+    }
+}
+
+/// The attributes that one member has in the snapshot.
+pub struct Attributes<'a> {
+    pub plan: &'a Plan<'a>,
+    pub id: Id,
+    pub meta: Meta,
+    pub xattrs: Xattrs,
+}
+
+impl Attributes<'_> {
+    /// Whether an xattr of this name comes back. Linux has `user.*` on files and directories only.
+    fn restores(&self, name: &[u8]) -> bool {
+        let is_ordinary = name.starts_with(b"user.") && matches!(self.meta.kind, Kind::File | Kind::Dir);
+        let is_acl = acl::is_acl(name) && self.meta.kind != Kind::Symlink;
+        is_ordinary || is_acl || (self.plan.options.preserve.xattrs && is_of_linux(name))
+    }
+
+    /// Who may use it, if it belongs to `owner`.
+    fn access(&self, owner: (u32, u32)) -> Acl {
+        let mut access = Acl::of(self.meta.mode, &self.xattrs);
+        if self.plan.snapshot.record.has_owners {
+            let top = self.plan.top_owner;
+            if self.meta.uid != owner.0 && self.meta.uid != top.0 {
+                access.lose_owner(self.meta.uid);
+            }
+            if self.meta.gid != owner.1 && self.meta.gid != top.1 {
+                access.lose_group();
+            }
+        }
+        access
+    }
+
+    /// The bits of its mode above the permissions, if it belongs to `owner`.
+    fn special_bits(&self, owner: (u32, u32)) -> u32 {
+        let keeps_set_id = self.plan.options.preserve.owners && owner == (self.meta.uid, self.meta.gid);
+        (if keeps_set_id { self.meta.mode } else { self.meta.unprivileged_mode() }) & !0o777
+    }
+
+    /// In what an inode with `found` and `found_xattrs` differs, of all that the snapshot records.
+    pub fn differences(&self, found: &Meta, found_xattrs: &Xattrs) -> Differences {
+        let (uid, gid) = self.plan.ownership(self.id);
+        let owner = (uid.unwrap_or(found.uid), gid.unwrap_or(found.gid));
+        let is_compared = |name: &[u8]| name != acl::ACCESS && self.restores(name);
+        let is_stored = |name: &[u8]| self.xattrs.iter().any(|(stored, _)| stored == name);
+        let is_surplus = |name: &&Vec<u8>| self.restores(name) && !is_stored(name) && self.plan.records_xattr(name);
+        let (stored, now) = (self.meta.mtime, found.mtime);
+        Differences {
+            owner: owner != (found.uid, found.gid),
+            access: self.meta.kind != Kind::Symlink && !self.has_access(found, found_xattrs, owner),
+            xattrs: self.xattrs.iter().any(|xattr| is_compared(&xattr.0) && !found_xattrs.contains(xattr)),
+            // A snapshot in whole seconds says nothing of fractions.
+            time: stored.secs != now.secs || (stored.nanos != now.nanos && stored.nanos != 0),
+            surplus: found_xattrs.iter().map(|(name, _)| name).filter(is_surplus).cloned().collect(),
+        }
+    }
+
+    /// Whether the mode and the ACL that were found are those to restore, or would have been stored as they are.
+    fn has_access(&self, found: &Meta, found_xattrs: &Xattrs, owner: (u32, u32)) -> bool {
+        let has_owners = self.plan.snapshot.record.has_owners;
+        let special_bits = (if has_owners { found.mode } else { found.unprivileged_mode() }) & !0o777;
+        if ![self.special_bits(owner), self.meta.mode & !0o777].contains(&special_bits) {
+            return false;
+        }
+        let wanted = [self.access(owner), Acl::of(self.meta.mode, &self.xattrs)];
+        let mut access = Acl::of(found.mode, found_xattrs);
+        if wanted.contains(&access) {
+            return true;
+        }
+        let records_acls = self.plan.records_xattr(acl::ACCESS);
+        // Other programs store the mask as it stands in the mode.
+        if !records_acls && found.mode & 0o777 == self.meta.mode & 0o777 {
+            return true;
+        }
+        if !has_owners {
+            access.lose_ownership((found.uid, found.gid), self.plan.dest_owner());
+        }
+        if !records_acls {
+            access.lose_named_entries();
+        }
+        wanted.contains(&access)
+    }
+
+    /// Gives the inode at `handle` those of them that are `due`. What it does not get goes to `remarks`.
+    pub fn apply(&self, handle: Handle<'_>, due: &Differences, remarks: &mut Vec<Remark>) -> io::Result<()> {
+        let mut notes = Notes { attributes: self, remarks };
+        let before = handle.meta()?;
+        // First, because changing the owner clears setuid bits and capabilities.
+        let owner = if due.owner { self.give_owner(handle, &before, &mut notes) } else { (before.uid, before.gid) };
+        if self.plan.snapshot.tree.node(self.id).is_implied() {
+            return Ok(());
+        }
+        if due.xattrs || !due.surplus.is_empty() {
+            // Only one who may write to a file may change its `user.*` xattrs.
+            let is_opened_up = before.mode & 0o200 == 0 && handle.set_mode(before.mode | 0o200).is_ok();
+            self.give_xattrs(handle, &due.surplus, &mut notes);
+            if is_opened_up {
+                notes.unless_done("mode", "its mode is", handle.set_mode(before.mode));
+            }
+        }
+        if due.access && self.meta.kind != Kind::Symlink {
+            self.give_access(handle, &before, owner, &mut notes);
+        }
+        let is_touched = self.plan.options.touch && self.meta.kind != Kind::Dir && self.plan.writes(self.id);
+        if due.time && !is_touched {
+            notes.unless_done("time", "its time is", handle.set_mtime(&self.meta));
+        }
+        Ok(())
+    }
+
+    /// Returns the user and the group that it then has.
+    fn give_owner(&self, handle: Handle<'_>, before: &Meta, notes: &mut Notes<'_>) -> (u32, u32) {
+        let (uid, gid) = self.plan.ownership(self.id);
+        let (old, new) = ((before.uid, before.gid), (uid.unwrap_or(before.uid), gid.unwrap_or(before.gid)));
+        if new == old {
+            return old;
+        }
+        let Err(error) = handle.set_owner((uid, gid)) else { return new };
+        // An owner that was only inherited has not been lost.
+        if self.plan.are_owners_asked_for() || matches!(self.plan.owners, Owners::Stored) {
+            notes.add("owner", format!("its owner is not restored: {error}"), self.plan.are_owners_asked_for());
+        }
+        old
+    }
+
+    fn give_xattrs(&self, handle: Handle<'_>, surplus: &[Vec<u8>], notes: &mut Notes<'_>) {
+        for name in surplus {
+            if let Err(error) = handle.remove_xattr(name) {
+                notes.add("xattr", format!("the xattr {} is not removed: {error}", Shown(name)), true);
+            }
+        }
+        for (name, value) in self.xattrs.iter().filter(|(name, _)| name != acl::ACCESS) {
+            if !is_of_linux(name) {
+                notes.add("xattr", format!("the xattr {} is dropped: Linux has none of its kind", Shown(name)), false);
+            } else if !self.restores(name) {
+                notes.remarks.extend(Remark::dropped_xattr(&self.plan.path(self.id), name));
+            } else if let Err(error) = handle.set_xattr(name, value) {
+                let is_exception = name != acl::DEFAULT || self.plan.options.preserve.xattrs;
+                notes.add("xattr", format!("the xattr {} is not restored: {error}", Shown(name)), is_exception);
+            }
+        }
+    }
+
+    fn give_access(&self, handle: Handle<'_>, before: &Meta, owner: (u32, u32), notes: &mut Notes<'_>) {
+        let (plan, mut access) = (self.plan, self.access(owner));
+        let is_rollback = plan.options.existing == Existing::Delete;
+        let mut has_acl = false;
+        if access.is_extended() {
+            let set = handle.set_xattr(acl::ACCESS, &access.to_xattr());
+            has_acl = set.is_ok();
+            if let Err(error) = set {
+                notes.add("acl", format!("its ACL is not restored: {error}"), plan.options.preserve.xattrs);
+                access.lose_named_entries();
+            }
+        }
+        // An ACL that it has or has inherited would let in people whom the stored mode does not.
+        let is_new = plan.action(self.id) == Some(Action::Create);
+        if !has_acl && (!is_new || (is_rollback && plan.records_xattr(acl::ACCESS))) {
+            notes.unless_done("mode", "its mode is", handle.remove_xattr(acl::ACCESS));
+        }
+        let mut mode = access.apply_to(self.special_bits(owner));
+        if mode & 0o777 != self.meta.mode & 0o777 {
+            notes.remarks.push(Remark::narrowed(&plan.path(self.id), self.meta.mode, mode));
+        }
+        if mode & SET_ID != self.meta.mode & SET_ID {
+            notes.remarks.push(Remark::set_id(&plan.path(self.id)));
+        }
+        // A directory that hands its group down goes on doing so, as after `chmod 755`.
+        if self.meta.kind == Kind::Dir && !is_rollback {
+            mode |= before.mode & SET_GROUP_ID;
+        }
+        notes.unless_done("mode", "its mode is", handle.set_mode(mode));
+    }
+}
+
+/// Whether `name` is in one of Linux's namespaces, as `com.apple.provenance` is not.
+fn is_of_linux(name: &[u8]) -> bool {
+    [&b"user."[..], b"system.", b"security.", b"trusted.", b"btrfs."].iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Takes the remarks about one member.
+struct Notes<'a> {
+    attributes: &'a Attributes<'a>,
+    remarks: &'a mut Vec<Remark>,
+}
+
+impl Notes<'_> {
+    fn add(&mut self, code: &'static str, message: String, is_exception: bool) {
+        let path = self.attributes.plan.path(self.attributes.id);
+        self.remarks.push(Remark { is_exception, ..Remark::note(&path, code, message) });
+    }
+
+    fn unless_done(&mut self, code: &'static str, what: &str, result: Result<(), Errno>) {
+        if let Err(error) = result {
+            self.add(code, format!("{what} not restored: {}", host::proc_error(error)), true);
+        }
+    }
 }

@@ -8,24 +8,36 @@ use crate::host::{self, Beneath};
 use crate::links::{Graph, OutsideLinks, Resolver, Verdict};
 use crate::member::Kind;
 use crate::path::{self, Shown};
-use crate::tree::Id;
+use crate::tree::{Id, TOP};
 use hashbrown::HashMap;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::os::fd::BorrowedFd;
-use std::path::Path;
 
 /// Gives links their texts, and takes those that would lead outside out of the plan.
-pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> Result<()> {
+pub fn judge(plan: &mut Plan<'_>) -> Result<()> {
     let (snapshot, options, tree) = (plan.snapshot, plan.options, &plan.snapshot.tree);
-    let keeps = options.outside_links == Some(OutsideLinks::Keep);
-    let mut links: Vec<Id> = plan.written().filter(|&id| tree.node(id).kind() == Kind::Symlink).collect();
+    let keeps = options.outside_links.map_or(options.preserve.links, |how| how == OutsideLinks::Keep);
+    let is_root = |root: &[u8]| host::real_path(path::host(root)).is_ok_and(|root| root == plan.dest.real);
+    let is_in_its_place = is_root(b"/") || snapshot.roots.given.as_deref().is_some_and(is_root);
+    let mut beneath = plan.dest.top.map(Beneath::new);
+    let mut stays_as_stored = |link: Id| {
+        let (path, text) = (plan.path(link), tree.target(link));
+        let is_there = |beneath: &mut Beneath<'_>| {
+            let found =
+                beneath.parent(&path).and_then(|(dir, name)| Ok(rustix::fs::readlinkat(dir, name, Vec::new())?));
+            found.is_ok_and(|found| found.as_bytes() == text)
+        };
+        (is_in_its_place && text.starts_with(b"/"))
+            || (plan.found_alike(link).is_some() && beneath.as_mut().is_some_and(is_there))
+    };
+    let mut links: Vec<Id> =
+        plan.written().filter(|&id| tree.node(id).kind() == Kind::Symlink && !stays_as_stored(id)).collect();
     let mut outside = Vec::new();
     for &link in &links {
         match snapshot.verdict(link) {
-            Verdict::Rebased(text) if !(keeps && options.preserve.links) => {
+            Verdict::Rebased(text) if !options.preserve.links => {
                 plan.remarks.push(Remark::rebased(&tree.path(link), tree.target(link), &text));
                 plan.rebased.insert(link, text);
             }
@@ -37,11 +49,10 @@ pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> R
     if keeps {
         return Ok(());
     }
-    let roots: Vec<_> = [std::path::absolute(dest), dest.canonicalize()]
-        .into_iter()
-        .flatten()
-        .map(|root| path::bytes(&root).to_vec())
-        .collect();
+    let given = std::path::absolute(plan.dest.given).ok();
+    let roots: Vec<_> =
+        given.as_deref().into_iter().chain([plan.dest.real]).map(|root| path::bytes(root).to_vec()).collect();
+    let top = plan.dest.top.filter(|_| plan.action(TOP) == Some(Action::Merge));
     // Leaving a link out uncovers whatever has its name, which others may lead through; so go round until none is left out.
     loop {
         for link in outside {
@@ -54,7 +65,7 @@ pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> R
                 None => Remark::exception(
                     &path,
                     "outside-link",
-                    format!("left out: {cause}; --outside-links keep creates it"),
+                    format!("left out: {cause}; --preserve links or --outside-links keep creates it"),
                 ),
             };
             plan.leave_out(link, remark);
@@ -64,7 +75,8 @@ pub fn judge(plan: &mut Plan<'_>, dest: &Path, top: Option<BorrowedFd<'_>>) -> R
             plan,
             beneath: RefCell::new(top.map(Beneath::new)),
             found: RefCell::default(),
-            looked_up: RefCell::default(),
+            // What is about to be removed counts as missing.
+            looked_up: RefCell::new(plan.extras.iter().map(|extra| (extra.path.clone(), None)).collect()),
         };
         let mut resolver = Resolver::new(roots.clone());
         outside = links

@@ -1,10 +1,18 @@
 //! Writing a snapshot's members into a directory: plan first, then write by handles, never through a link.
 
 mod attributes;
+mod extras;
+mod guards;
 mod links;
+mod lock;
+mod opened_up;
+mod owners;
 mod plan;
 mod replace;
+mod unchanged;
 mod write;
+
+pub use owners::Owner;
 
 use crate::error::{About, Error, Remark, Result};
 use crate::host;
@@ -12,10 +20,12 @@ use crate::links::OutsideLinks;
 use crate::member::{Kind, Preserve};
 use crate::path;
 use crate::snapshot::Snapshot;
-use plan::Plan;
+use opened_up::OpenedUp;
+use plan::{Destination, Plan};
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
 use std::path::Path;
+use write::Visibility;
 
 /// What to do about that which the destination holds already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,6 +39,8 @@ pub enum Existing {
     Skip,
     /// The whole destination is swapped for the snapshot, in one step.
     Replace,
+    /// The destination is rolled back in place: what differs is written, and what the snapshot lacks is removed.
+    Delete,
 }
 
 /// How to restore.
@@ -37,12 +49,18 @@ pub enum Existing {
 pub struct RestoreOptions {
     /// What to do about names that are taken.
     pub existing: Existing,
-    /// What to bring back beyond modes, times, hard links, holes and `user.*` xattrs.
+    /// What to bring back beyond modes, times, hard links, holes, ACLs and `user.*` xattrs.
     pub preserve: Preserve,
     /// What to do with links that lead outside. By default each is left out as an exception.
     pub outside_links: Option<OutsideLinks>,
     /// Plan, and change nothing.
     pub dry_run: bool,
+    /// Whom the members are to belong to. By default root gives back the stored owners, if the snapshot records any.
+    pub owner: Option<Owner>,
+    /// Give the files that are written the present time.
+    pub touch: bool,
+    /// Go ahead with what looks like a slip, and let a member that kept changing replace a file.
+    pub force: bool,
 }
 
 /// What is done about one member.
@@ -58,12 +76,16 @@ pub enum Action {
     Keep,
     /// It is not restored.
     LeaveOut,
+    /// What has its name has its contents too, and gets its attributes.
+    Update,
+    /// What has its name is as it should be.
+    Unchanged,
 }
 
 impl Action {
     /// The word for it in a plan and in JSON.
     pub fn name(self) -> &'static str {
-        ["create", "overwrite", "merge", "keep", "leave-out"][self as usize]
+        ["create", "overwrite", "merge", "keep", "leave-out", "update", "unchanged"][self as usize]
     }
 
     fn writes(self) -> bool {
@@ -81,13 +103,15 @@ pub struct RestoreReport {
     pub size: u64,
     /// Members passed over because their name was taken.
     pub kept: u64,
-    /// Entries that the destination held and the snapshot does not, which [`Existing::Replace`] deletes.
+    /// Members that got only their attributes back, with [`Existing::Delete`].
+    pub updated: u64,
+    /// Entries that the destination held and the snapshot does not, and which were deleted for that.
     pub deleted: u64,
     /// In a dry run, the path of each of those.
     pub deletions: Vec<Vec<u8>>,
     /// What was left out, or came back incomplete.
     pub remarks: Vec<Remark>,
-    /// In a dry run, each member in the order of a walk.
+    /// In a dry run, each member in the order of a walk. With [`Existing::Delete`], only those that would change.
     pub plan: Vec<(Action, Kind, Vec<u8>)>,
 }
 
@@ -120,7 +144,8 @@ pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOpt
         return Err(Error::Unmet(format!("{}: {cause}", path::shown(dest))));
     };
     // It is the file that is to be replaced, and not the directory around it.
-    let existing = if options.existing == Existing::Replace { Existing::Overwrite } else { options.existing };
+    let is_for_trees = matches!(options.existing, Existing::Replace | Existing::Delete);
+    let existing = if is_for_trees { Existing::Overwrite } else { options.existing };
     restore_into(snapshot, dir, Some(file_name.as_encoded_bytes()), &RestoreOptions { existing, ..*options })
 }
 
@@ -143,27 +168,21 @@ fn restore_into(
         }
         opened => Some(opened.about(name)?),
     };
-    let replaces = options.existing == Existing::Replace;
-    let mut plan =
-        Plan::new(snapshot, dest, file_name, existing.as_ref().filter(|_| !replaces).map(AsFd::as_fd), options)?;
-    let target = replaces.then(|| replace::Target::new(&real, &plan)).transpose()?;
-    let (mut deleted, mut deletions) = (0, Vec::new());
-    if let Some(target) = &target {
-        target.deletions(&plan, |path| {
-            deleted += 1;
-            deletions.extend(options.dry_run.then(|| path.to_vec()));
-        });
+    let top = existing.as_ref().map(AsFd::as_fd);
+    let destination = Destination { given: dest, real: &real, top, file_name };
+    let mut opened_up = OpenedUp::new(top);
+    let plan = Plan::new(snapshot, destination, options, &mut opened_up)?;
+    if options.existing == Existing::Replace {
+        replace::require_possible(&plan)?;
     }
-    let mut remarks = match (target, existing) {
-        _ if options.dry_run => Vec::new(),
-        (Some(target), _) => target.swap_in(&mut plan)?,
-        (None, Some(top)) => write::run(&mut plan, top.as_fd(), write::Visibility::Live)?,
-        (None, None) => {
+    let outcome = match top {
+        _ if options.dry_run => write::Outcome::default(),
+        _ if options.existing == Existing::Replace => replace::swap_in(&plan)?,
+        Some(top) => write::run(&plan, top, Visibility::Live, opened_up)?,
+        None => {
             let top = std::fs::create_dir_all(&real).and_then(|()| host::open_dir(&real)).about(name)?;
-            write::run(&mut plan, top.as_fd(), write::Visibility::Live)?
+            write::run(&plan, top.as_fd(), Visibility::Live, OpenedUp::new(Some(top.as_fd())))?
         }
     };
-    remarks.append(&mut plan.remarks);
-    remarks.sort_by(|one, other| one.path.cmp(&other.path));
-    Ok(RestoreReport { remarks, deleted, deletions, ..plan.report() })
+    Ok(plan.into_report(outcome))
 }

@@ -1,114 +1,322 @@
 //! Deciding what happens to each member, before anything is changed.
 
-use super::{Action, Existing, RestoreOptions, RestoreReport, links};
+use super::extras::{self, Extra};
+use super::opened_up::OpenedUp;
+use super::owners::Owners;
+use super::write::Outcome;
+use super::{Action, Existing, RestoreOptions, RestoreReport, guards, links, unchanged};
 use crate::error::{About, Error, Remark, Result};
-use crate::host::{self, Beneath};
-use crate::member::Kind;
+use crate::host::{self, Beneath, mountinfo};
+use crate::member::{Kind, Meta};
 use crate::path::{self, Shown};
 use crate::snapshot::Snapshot;
 use crate::tree::{Id, TOP, Walk};
-use hashbrown::HashMap;
-use rustix::fs::AtFlags;
+use hashbrown::{HashMap, HashSet};
+use rustix::fs::{Access, AtFlags, Stat};
 use rustix::io::Errno;
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
+
+/// The directory to restore into.
+#[derive(Clone, Copy)]
+pub struct Destination<'a> {
+    /// Its path as the user gave it, and with every link followed.
+    pub given: &'a Path,
+    pub real: &'a Path,
+    /// A handle on it, if it exists.
+    pub top: Option<BorrowedFd<'a>>,
+    /// The name for the one member of a snapshot that is a file.
+    pub file_name: Option<&'a [u8]>,
+}
+
+/// What the destination has under a member's name.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub meta: Meta,
+    /// Its device and its inode.
+    pub file: (u64, u64),
+    pub has_other_names: bool,
+}
+
+impl From<Stat> for Found {
+    fn from(stat: Stat) -> Found {
+        Found { meta: host::meta(&stat), file: (stat.st_dev, stat.st_ino), has_other_names: stat.st_nlink > 1 }
+    }
+}
 
 pub struct Plan<'a> {
     pub snapshot: &'a Snapshot,
     pub options: &'a RestoreOptions,
-    /// The name for the one member of a snapshot that is a file.
-    file_name: Option<&'a [u8]>,
+    pub dest: Destination<'a>,
     /// For each node; `None` if it was not asked for.
     actions: Vec<Option<Action>>,
+    /// For each node, if the destination exists.
+    found: Vec<Option<Found>>,
+    pub owners: Owners,
+    pub top_owner: (u32, u32),
+    /// The namespaces, such as `user`, in which any member has an xattr.
+    xattr_namespaces: HashSet<Vec<u8>>,
     /// The text for each link that is not to have its stored one.
     pub rebased: HashMap<Id, Vec<u8>>,
+    /// For each member that is to be a hard link, the one that it is another name for.
+    pub first_names: HashMap<Id, Id>,
+    /// In a rollback, the directories that are there and are to get other attributes.
+    pub updated_dirs: HashSet<Id>,
+    /// What the destination holds that is to go, each directory before what is in it.
+    pub extras: Vec<Extra>,
+    /// The paths in the destination at which something is mounted, if it is to be rolled back or replaced.
+    pub mount_points: HashSet<Vec<u8>>,
+    /// The files and directories that the snapshot is read from, by device and inode, in the same cases.
+    pub sources: HashSet<(u64, u64)>,
     pub remarks: Vec<Remark>,
 }
 
 impl<'a> Plan<'a> {
-    /// `top` is the destination, if what it holds counts.
     pub fn new(
         snapshot: &'a Snapshot,
-        dest: &Path,
-        file_name: Option<&'a [u8]>,
-        top: Option<BorrowedFd<'_>>,
+        dest: Destination<'a>,
         options: &'a RestoreOptions,
+        opened_up: &mut OpenedUp<'_>,
     ) -> Result<Self> {
-        let (tree, selected) = (&snapshot.tree, snapshot.selected());
         let mut plan = Plan {
             snapshot,
             options,
-            file_name,
-            actions: vec![None; tree.len()],
+            dest,
+            actions: vec![None; snapshot.tree.len()],
+            found: Vec::new(),
+            owners: Owners::Stored,
+            top_owner: snapshot.top_owner(),
+            xattr_namespaces: HashSet::new(),
             rebased: HashMap::new(),
+            first_names: HashMap::new(),
+            updated_dirs: HashSet::new(),
+            extras: Vec::new(),
+            mount_points: HashSet::new(),
+            sources: HashSet::new(),
             remarks: snapshot.losses(),
         };
-        plan.set(TOP, if top.is_some() { Action::Merge } else { Action::Create });
-        let nearest = std::path::absolute(dest)
-            .about(path::bytes(dest))?
-            .ancestors()
-            .find_map(|dir| rustix::fs::statvfs(dir).ok());
-        let longest_name = nearest.map_or(255, |filesystem| filesystem.f_namemax) as usize;
-        let (mut beneath, mut opener, mut conflicts) = (top.map(Beneath::new), snapshot.opener(), Vec::new());
+        if plan.deletes() {
+            guards::require_whole_snapshot(&plan)?;
+            let mounts = mountinfo::read().about(b"the mount table")?;
+            let points = mounts.iter().filter_map(|mount| mount.point.strip_prefix(dest.real).ok());
+            plan.mount_points = points.map(|point| path::bytes(point).to_vec()).collect();
+            plan.sources = guards::sources(snapshot, &mounts);
+        }
+        plan.choose_actions(opened_up)?;
+        plan.owners = Owners::choose(&plan);
+        if plan.deletes() {
+            guards::require_no_slip(&plan)?;
+            extras::find(&mut plan, opened_up)?;
+        }
+        links::judge(&mut plan)?;
+        extras::spare_what_is_not_replaced(&mut plan);
+        if plan.is_rollback() {
+            plan.note_xattr_namespaces();
+            unchanged::find(&mut plan)?;
+        }
+        plan.keep_files_over_torn_members();
+        plan.choose_first_names();
+        Ok(plan)
+    }
+
+    fn choose_actions(&mut self, opened_up: &mut OpenedUp<'_>) -> Result<()> {
+        let (snapshot, dest) = (self.snapshot, self.dest);
+        let (tree, selected) = (&snapshot.tree, snapshot.selected());
+        let is_in_place = dest.top.is_some() && self.options.existing != Existing::Replace;
+        self.set(TOP, if is_in_place { Action::Merge } else { Action::Create });
+        if let Some(top) = dest.top {
+            self.found = vec![None; tree.len()];
+            self.found[TOP as usize] = Some(rustix::fs::fstat(top).about(path::bytes(dest.given))?.into());
+            self.open_for_rollback(TOP, opened_up)?;
+        }
+        let nearest = dest.real.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok());
+        // A filesystem that does not tell gives 0.
+        let longest_name = nearest.map(|filesystem| filesystem.f_namemax as usize).filter(|&longest| longest > 0);
+        let (mut beneath, mut opener, mut conflicts) = (dest.top.map(Beneath::new), snapshot.opener(), Vec::new());
         for id in tree.ids().filter(|&id| selected[id as usize]) {
-            let (node, kind) = (tree.node(id), tree.node(id).kind());
-            let action = match (plan.action(node.parent), &mut beneath) {
-                (None, _) => continue,
-                (Some(Action::Keep), _) => {
-                    plan.remarks.push(Remark::exception(
-                        &tree.path(id),
-                        "not-a-directory",
-                        "left out: what the destination keeps in place of its directory is none",
-                    ));
-                    Action::LeaveOut
-                }
-                (Some(Action::LeaveOut), _) => Action::LeaveOut,
-                _ if file_name.unwrap_or(tree.name(id)).len() > longest_name => {
-                    return Err(Error::Unmet(format!(
-                        "{}: the name is too long for the destination, which takes {longest_name} bytes",
-                        Shown(&tree.path(id))
-                    )));
-                }
-                _ if !options.preserve.takes(kind) => {
-                    let how = if kind == Kind::Socket { "" } else { "; --preserve specials restores it" };
-                    plan.remarks.push(Remark::note(
-                        &tree.path(id),
-                        "special-file",
-                        format!("left out: it is a {}{how}", kind.name()),
-                    ));
-                    Action::LeaveOut
-                }
-                (Some(Action::Merge), Some(beneath)) => {
-                    let path = plan.path(id);
-                    let Some(action) =
-                        meet(beneath, &path, kind, options.existing).about(&path::join(path::bytes(dest), &path))?
-                    else {
-                        conflicts.push(path);
-                        continue;
-                    };
-                    action
-                }
-                _ => Action::Create,
+            let Some(in_parent) = self.action(tree.node(id).parent) else { continue };
+            if in_parent == Action::LeaveOut {
+                self.set(id, Action::LeaveOut);
+                continue;
+            }
+            if let Some(remark) = self.reason_to_leave_out(id, in_parent) {
+                self.leave_out(id, remark);
+                continue;
+            }
+            if let Some(longest) =
+                longest_name.filter(|&longest| dest.file_name.unwrap_or(tree.name(id)).len() > longest)
+            {
+                let cause = format!("the name is too long for the destination, which takes {longest} bytes");
+                return Err(Error::Unmet(format!("{}: {cause}", Shown(&tree.path(id)))));
+            }
+            let action = match &mut beneath {
+                Some(beneath) => self.meet(beneath, id).or_else(|error| Err(error).about(&self.shown_path(id)))?,
+                None => Some(Action::Create),
             };
-            plan.set(id, action);
+            let Some(action) = action else {
+                conflicts.push(id);
+                continue;
+            };
+            self.set(id, action);
+            self.open_for_rollback(id, opened_up)?;
             if action.writes()
-                && kind == Kind::File
+                && tree.node(id).kind() == Kind::File
                 && !snapshot.is_directory()
                 && let Err(error) = opener.open_whole(id)
             {
-                plan.leave_out(id, Remark::unreadable(&tree.path(id), &error));
+                self.leave_out(id, Remark::lost(&tree.path(id), error)?);
             }
         }
-        if let Some(first) = conflicts.first() {
-            return Err(conflict(&path::join(path::bytes(dest), first), conflicts.len() - 1, &plan));
+        conflicts.first().map_or(Ok(()), |&first| Err(self.conflict(first, conflicts.len() - 1)))
+    }
+
+    /// A rollback must look into a directory even if the damage was to its mode.
+    fn open_for_rollback(&self, id: Id, opened_up: &mut OpenedUp<'_>) -> Result<()> {
+        let is_shut = self.found(id).is_some_and(|found| found.meta.mode & 0o500 != 0o500);
+        if is_shut && self.is_rollback() && self.action(id) == Some(Action::Merge) {
+            opened_up.ensure(&self.path(id), Access::READ_OK | Access::EXEC_OK).about(&self.shown_path(id))?;
         }
-        links::judge(&mut plan, dest, top)?;
-        Ok(plan)
+        Ok(())
+    }
+
+    fn reason_to_leave_out(&self, id: Id, in_parent: Action) -> Option<Remark> {
+        let (path, kind) = (|| self.snapshot.tree.path(id), self.snapshot.tree.node(id).kind());
+        if in_parent == Action::Keep {
+            let message = "left out: what the destination keeps in place of its directory is none";
+            return Some(Remark::exception(&path(), "not-a-directory", message));
+        }
+        if !self.options.preserve.takes(kind) {
+            let how = if kind == Kind::Socket { "" } else { "; --preserve specials restores it" };
+            return Some(Remark::note(&path(), "special-file", format!("left out: it is a {}{how}", kind.name())));
+        }
+        if self.is_rollback() && !self.mount_points.is_empty() && self.mount_points.contains(&path()) {
+            // An empty directory is all that the snapshot has of a mount that was not in use, or not packed.
+            let is_exception = kind != Kind::Dir || self.snapshot.tree.sorted(id).next().is_some();
+            let remark = Remark::note(&path(), "mount-point", "left as it is: something is mounted there");
+            return Some(Remark { is_exception, ..remark });
+        }
+        None
+    }
+
+    /// What to do with the member `id`, given what the destination has under its name. `None` is a conflict.
+    fn meet(&mut self, beneath: &mut Beneath<'_>, id: Id) -> io::Result<Option<Action>> {
+        let node = self.snapshot.tree.node(id);
+        if self.found(node.parent).is_none_or(|parent| parent.meta.kind != Kind::Dir) {
+            return Ok(Some(Action::Create));
+        }
+        let (path, existing) = (self.path(id), self.options.existing);
+        let stat =
+            beneath.parent(&path).and_then(|(dir, name)| Ok(rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?));
+        let found: Found = match stat {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::NOENT) => return Ok(Some(Action::Create)),
+            Err(error) if existing == Existing::Replace && !host::is_own_trouble(&error) => {
+                return Ok(Some(Action::Create));
+            }
+            stat => stat?.into(),
+        };
+        self.found[id as usize] = Some(found);
+        let is_dir = found.meta.kind == Kind::Dir;
+        Ok(match existing {
+            Existing::Replace => Some(Action::Create),
+            Existing::Delete if self.sources.contains(&found.file) => {
+                self.remarks.push(Remark::note(&path, "own-source", "left as it is: the snapshot is read from it"));
+                Some(Action::LeaveOut)
+            }
+            _ if is_dir && node.is_dir() => Some(Action::Merge),
+            Existing::Skip => Some(Action::Keep),
+            Existing::Delete => Some(Action::Overwrite),
+            Existing::Overwrite if !is_dir || host::list(beneath.open_dir(&path)?)?.is_empty() => {
+                Some(Action::Overwrite)
+            }
+            _ => None,
+        })
+    }
+
+    /// The refusal for the member `first`, whose name is taken, and for so many `others`.
+    fn conflict(&self, first: Id, others: usize) -> Error {
+        let others = if others > 0 { format!(" (and so do {others} more)") } else { String::new() };
+        let (problem, way_on) = match self.options.existing {
+            Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
+            _ => ("exists already", "use --overwrite or --skip-existing"),
+        };
+        let deleting = match (self.dest.file_name, self.snapshot.is_whole()) {
+            (None, true) => ", or --delete or --replace to delete all that the snapshot lacks too",
+            _ => "",
+        };
+        let path = self.shown_path(first);
+        Error::Unmet(format!("{} {problem}{others}; {way_on}{deleting}. Nothing was changed", Shown(&path)))
+    }
+
+    fn note_xattr_namespaces(&mut self) {
+        let tree = &self.snapshot.tree;
+        if tree.summary.has_xattrs {
+            let names = tree.ids().flat_map(|id| tree.xattrs(id));
+            self.xattr_namespaces = names.map(|(name, _)| namespace(&name).to_vec()).collect();
+        }
+    }
+
+    /// Whether a member that has no xattr of this name is known to have had none.
+    pub fn records_xattr(&self, name: &[u8]) -> bool {
+        let is_recorded = self.snapshot.record.has_xattrs || self.xattr_namespaces.contains(namespace(name));
+        // The system labels every file by itself.
+        is_recorded && name != b"security.selinux"
+    }
+
+    /// A file that is there is likely to be better than a member that kept changing while it was packed.
+    fn keep_files_over_torn_members(&mut self) {
+        for path in &self.snapshot.record.changing {
+            let Some(id) = self.snapshot.tree.lookup(&path.0).filter(|&id| self.writes(id)) else { continue };
+            if self.found_alike(id).is_some() && !self.options.force {
+                self.set(id, Action::Keep);
+                let message = "left as it is: the member kept changing while it was packed; --force restores it";
+                self.remarks.push(Remark::exception(&self.path(id), "kept-changing", message));
+            } else {
+                let message = "it kept changing while it was packed, so it may hold no state that it ever had";
+                self.remarks.push(Remark::note(&self.path(id), "kept-changing", message));
+            }
+        }
+    }
+
+    /// One name of each file is written, or is there already, and the others are linked to it.
+    fn choose_first_names(&mut self) {
+        let tree = &self.snapshot.tree;
+        let shared: Vec<Id> = tree.ids().filter(|&id| tree.node(id).nlink > 1 && !tree.node(id).is_dir()).collect();
+        let stays = |plan: &Plan<'_>, id: Id| matches!(plan.action(id), Some(Action::Unchanged | Action::Update));
+        let staying = shared.iter().filter(|&&id| stays(self, id));
+        let candidates: Vec<Id> = staying.chain(shared.iter().filter(|&&id| self.writes(id))).copied().collect();
+        let mut firsts = HashMap::new();
+        for id in candidates {
+            // Links share an inode only if their texts are the same.
+            let first = *firsts.entry((tree.node(id).inode, self.target(id).to_vec())).or_insert(id);
+            let is_linked = self.found(id).map(|found| found.file) == self.found(first).map(|found| found.file);
+            if first == id || (stays(self, id) && is_linked) {
+                continue;
+            }
+            if stays(self, id) {
+                self.set(id, Action::Overwrite);
+            }
+            self.first_names.insert(id, first);
+        }
+    }
+
+    pub fn is_rollback(&self) -> bool {
+        self.options.existing == Existing::Delete
+    }
+
+    /// Whether what the snapshot lacks is to go.
+    fn deletes(&self) -> bool {
+        matches!(self.options.existing, Existing::Delete | Existing::Replace)
     }
 
     /// Where the member `id` goes in the destination.
     pub fn path(&self, id: Id) -> Vec<u8> {
-        self.file_name.filter(|_| id != TOP).map_or_else(|| self.snapshot.tree.path(id), <[u8]>::to_vec)
+        self.dest.file_name.filter(|_| id != TOP).map_or_else(|| self.snapshot.tree.path(id), <[u8]>::to_vec)
+    }
+
+    /// The same with the destination in front, for a message.
+    pub fn shown_path(&self, id: Id) -> Vec<u8> {
+        path::join(path::bytes(self.dest.given), &self.path(id))
     }
 
     pub fn action(&self, id: Id) -> Option<Action> {
@@ -117,6 +325,20 @@ impl<'a> Plan<'a> {
 
     pub fn set(&mut self, id: Id, action: Action) {
         self.actions[id as usize] = Some(action);
+    }
+
+    pub fn found(&self, id: Id) -> Option<&Found> {
+        self.found.get(id as usize)?.as_ref()
+    }
+
+    /// What was found under the member's name, if it is of the member's kind.
+    pub fn found_alike(&self, id: Id) -> Option<&Found> {
+        self.found(id).filter(|found| found.meta.kind == self.snapshot.tree.node(id).kind())
+    }
+
+    /// The user and the group of the destination.
+    pub fn dest_owner(&self) -> (u32, u32) {
+        self.found(TOP).map_or((0, 0), |top| (top.meta.uid, top.meta.gid))
     }
 
     pub fn leave_out(&mut self, id: Id, remark: Remark) {
@@ -133,22 +355,41 @@ impl<'a> Plan<'a> {
         (1..self.actions.len() as Id).filter(|&id| self.writes(id))
     }
 
+    /// The members that get `action`, in archive order.
+    pub fn with_action(&self, action: Action) -> impl Iterator<Item = Id> + '_ {
+        (1..self.actions.len() as Id).filter(move |&id| self.action(id) == Some(action))
+    }
+
     /// The text that the symlink `id` gets.
     pub fn target(&self, id: Id) -> &[u8] {
         self.rebased.get(&id).map_or_else(|| self.snapshot.tree.target(id), Vec::as_slice)
     }
 
-    pub fn report(&self) -> RestoreReport {
+    /// What was done, given the `outcome` of writing; or what would be, in a dry run.
+    pub fn into_report(mut self, outcome: Outcome) -> RestoreReport {
         let tree = &self.snapshot.tree;
+        outcome.failed.into_iter().for_each(|id| self.set(id, Action::LeaveOut));
         let mut report = RestoreReport {
             members: self.written().count() as u64,
             size: self.written().map(|id| tree.node(id).size()).fold(0, u64::saturating_add),
-            kept: self.actions.iter().filter(|&&action| action == Some(Action::Keep)).count() as u64,
+            kept: self.with_action(Action::Keep).count() as u64,
+            updated: (self.with_action(Action::Update).count() + self.updated_dirs.len()) as u64,
+            deleted: self.extras.len() as u64 - outcome.not_removed,
+            remarks: outcome.remarks,
             ..RestoreReport::default()
         };
+        report.remarks.append(&mut self.remarks);
+        report.remarks.sort_by(|one, other| one.path.cmp(&other.path));
+        if !self.options.dry_run {
+            return report;
+        }
+        report.deletions = self.extras.iter().map(|extra| extra.path.clone()).collect();
+        report.deletions.sort_by(|one, other| path::components(one).cmp(path::components(other)));
+        report.plan.extend(self.updated_dirs.contains(&TOP).then(|| (Action::Update, Kind::Dir, b".".to_vec())));
         let mut walk = Walk::new(tree, TOP);
-        while let Some(id) = walk.next().filter(|_| self.options.dry_run) {
-            match self.action(id) {
+        while let Some(id) = walk.next() {
+            match if self.updated_dirs.contains(&id) { Some(Action::Update) } else { self.action(id) } {
+                Some(action) if self.is_rollback() && !action.writes() && action != Action::Update => {}
                 Some(action) => report.plan.push((action, tree.node(id).kind(), self.path(id))),
                 None => walk.skip_below(),
             }
@@ -157,34 +398,6 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The refusal for the name `first` that is taken, and for so many `others`.
-fn conflict(first: &[u8], others: usize, plan: &Plan<'_>) -> Error {
-    let others = if others > 0 { format!(" (and so do {others} more)") } else { String::new() };
-    let (problem, way_on) = match plan.options.existing {
-        Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
-        _ => ("exists already", "use --overwrite or --skip-existing"),
-    };
-    let replace = if plan.snapshot.is_whole() && plan.file_name.is_none() {
-        ", or --replace to delete all that the snapshot lacks too"
-    } else {
-        ""
-    };
-    Error::Unmet(format!("{} {problem}{others}; {way_on}{replace}. Nothing was changed", Shown(first)))
-}
-
-/// What to do with a member of `kind`, given what the destination has at `path`. `None` is a conflict.
-fn meet(beneath: &mut Beneath<'_>, path: &[u8], kind: Kind, existing: Existing) -> std::io::Result<Option<Action>> {
-    let (dir, name) = beneath.parent(path)?;
-    let is_dir = match rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW) {
-        Err(Errno::NOENT) => return Ok(Some(Action::Create)),
-        stat => host::meta(&stat?).kind == Kind::Dir,
-    };
-    Ok(match existing {
-        _ if is_dir && kind == Kind::Dir => Some(Action::Merge),
-        Existing::Skip => Some(Action::Keep),
-        Existing::Overwrite if !is_dir || host::list(host::open_dir_at(dir, name)?)?.is_empty() => {
-            Some(Action::Overwrite)
-        }
-        _ => None,
-    })
+fn namespace(xattr_name: &[u8]) -> &[u8] {
+    xattr_name.split(|&byte| byte == b'.').next().unwrap_or_default()
 }

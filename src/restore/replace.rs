@@ -1,155 +1,169 @@
 //! `--replace`: staging the tree beside the destination and swapping the two in one step.
 
+use super::attributes::Handle;
+use super::guards::refusal;
+use super::lock::Lock;
+use super::opened_up::OpenedUp;
 use super::plan::Plan;
-use super::write::{self, Visibility};
-use crate::error::{About, Error, Remark, Result};
-use crate::host::{self, Beneath, mountinfo};
-use crate::path::{self, Shown, shown};
+use super::write::{self, Outcome, Visibility};
+use crate::acl;
+use crate::error::{About, Remark, Result};
+use crate::host;
+use crate::member::{Meta, Xattrs};
+use crate::path::{self, Shown};
 use crate::tree::TOP;
-use rustix::fs::{FileType, FlockOperation, Mode, RenameFlags};
+use rustix::fs::{AtFlags, Mode, RenameFlags, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::Errno;
-use sha2::{Digest, Sha256};
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
-
-/// A destination that may be replaced.
-pub struct Target(PathBuf);
-
-fn refusal(dest: &Path, why: impl std::fmt::Display) -> Error {
-    Error::Unmet(format!("cannot replace {}: {why}. Nothing was changed", shown(dest)))
-}
+use std::os::fd::{AsFd, BorrowedFd};
 
 /// Refuses unless every member that `remarks` leave out was left out on request.
-fn require_whole(dest: &Path, remarks: &[Remark]) -> Result<()> {
-    let unasked = remarks.iter().find(|remark| remark.is_exception || remark.code == "special-file");
-    let way_on = |remark: &Remark| if remark.code == "outside-link" { ", and skip leaves it out" } else { "" };
-    unasked.map_or(Ok(()), |remark| {
-        Err(refusal(
-            dest,
-            format_args!(
-                "it would not equal the snapshot: {}: {}{}",
-                Shown(&remark.path),
-                remark.message,
-                way_on(remark)
-            ),
-        ))
-    })
+fn require_equal(plan: &Plan<'_>, remarks: &[Remark]) -> Result<()> {
+    let is_unasked =
+        |remark: &&Remark| (remark.is_exception && remark.code != "kept-changing") || remark.code == "special-file";
+    let Some(remark) = remarks.iter().find(is_unasked) else { return Ok(()) };
+    let way_on = if remark.code == "outside-link" { ", and skip leaves it out" } else { "" };
+    let (path, message) = (Shown(&remark.path), &remark.message);
+    Err(refusal(plan, format_args!("it would not equal the snapshot: {path}: {message}{way_on}")))
 }
 
-impl Target {
-    /// `dest` is a real path.
-    pub fn new(dest: &Path, plan: &Plan<'_>) -> Result<Target> {
-        if !plan.snapshot.is_whole() {
-            return Err(refusal(dest, "--replace takes the whole snapshot, so it cannot be given paths or exclusions"));
+/// Refuses, before any work, a destination that cannot be swapped for a tree that equals the snapshot.
+pub fn require_possible(plan: &Plan<'_>) -> Result<()> {
+    let dest = plan.dest.real;
+    let cannot_swap =
+        |why: &dyn std::fmt::Display| refusal(plan, format_args!("{why}; --delete rolls it back in place"));
+    if let Some(old) = plan.found(TOP) {
+        let in_use = dest.parent().zip(dest.file_name()).filter(|_| !plan.mount_points.contains(&b""[..]));
+        let Some((parent, name)) = in_use else { return Err(cannot_swap(&"it is a mount point")) };
+        if plan.sources.contains(&old.file) {
+            return Err(refusal(plan, "it is the source"));
         }
-        plan.snapshot.require_complete(&format!("replace {}", shown(dest)))?;
-        if let Some(mount) =
-            mountinfo::read().about(b"the mount table")?.iter().find(|mount| mount.point.starts_with(dest))
-        {
-            return Err(refusal(dest, format_args!("{} is a mount point", shown(&mount.point))));
+        let parent = host::open_dir(parent).about(path::bytes(dest))?;
+        let before = rustix::fs::fstat(&parent).about(path::bytes(dest))?;
+        if before.st_dev != old.file.0 {
+            return Err(cannot_swap(&"it is a subvolume"));
         }
-        if let Some(source) = plan.snapshot.locations.iter().find(|source| source.starts_with(dest)) {
-            return Err(refusal(dest, format_args!("it holds the source, {}", shown(source))));
+        let lock = Lock::take(parent.as_fd(), name.as_encoded_bytes());
+        let tried = lock.and_then(|lock| try_swapping(&lock, name.as_encoded_bytes()));
+        if plan.options.dry_run {
+            let last_modification = Timespec { tv_sec: before.st_mtime, tv_nsec: before.st_mtime_nsec as _ };
+            let times = Timestamps { last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT }, last_modification };
+            let _ = rustix::fs::utimensat(&parent, ".", &times, AtFlags::empty());
         }
-        require_whole(dest, &plan.remarks).map(|()| Target(dest.into()))
+        tried
+            .map_err(|error| cannot_swap(&format_args!("it cannot be swapped for another directory here ({error})")))?;
     }
-
-    /// Gives `each` the path of all that the destination holds and the snapshot does not, in the order of a walk.
-    pub fn deletions(&self, plan: &Plan<'_>, mut each: impl FnMut(&[u8])) {
-        let Ok(top) = host::open_dir(&self.0) else { return };
-        let (mut beneath, mut pending) = (Beneath::new(top.as_fd()), vec![(Vec::new(), Some(TOP), true)]);
-        while let Some((at, member, may_be_dir)) = pending.pop() {
-            if member.is_none() {
-                each(&at);
-            }
-            // What is in a directory that cannot be read goes unnamed.
-            let Some(Ok(mut names)) = may_be_dir.then(|| beneath.open_dir(&at).and_then(host::list)) else { continue };
-            names.sort_unstable_by(|one, other| other.0.cmp(&one.0));
-            pending.extend(names.into_iter().map(|(name, file_type)| {
-                let child = member.and_then(|dir| plan.snapshot.tree.child(dir, &name)).filter(|&id| plan.writes(id));
-                (path::join(&at, &name), child, matches!(file_type, FileType::Directory | FileType::Unknown))
-            }));
-        }
-    }
-
-    pub fn swap_in(&self, plan: &mut Plan<'_>) -> Result<Vec<Remark>> {
-        let (dest, shown_as) = (&self.0, path::bytes(&self.0));
-        let (Some(parent), Some(name)) = (dest.parent(), dest.file_name()) else {
-            return Err(refusal(dest, "it has no name in a directory"));
-        };
-        let parent = std::fs::create_dir_all(parent)
-            .and_then(|()| host::open_dir_at(host::open_dir(parent)?, b"."))
-            .about(shown_as)?;
-        // Always the same name for one destination, so that the next run clears what a crash left.
-        let staging = format!(".tarview-{}", hex::encode(&Sha256::digest(name.as_encoded_bytes())[..8]));
-        let (top, fresh_mode) = claim(parent.as_fd(), staging.as_bytes()).about(shown_as)?;
-        let old = rustix::fs::statat(&parent, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW).ok();
-        let was_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(dest));
-        let swapped = write::run(plan, top.as_fd(), Visibility::Staged).and_then(|remarks| {
-            require_whole(dest, &remarks)?;
-            let is_implied = plan.snapshot.tree.node(TOP).is_implied();
-            if let Some(old) = old.filter(|_| is_implied || !plan.options.preserve.owners) {
-                // It stays whose it was, where we may say so.
-                let _ = std::os::unix::fs::fchown(&top, Some(old.st_uid), Some(old.st_gid));
-            }
-            if is_implied {
-                rustix::fs::fchmod(&top, Mode::from_raw_mode(old.map_or(fresh_mode, |old| old.st_mode)))
-                    .about(shown_as)?;
-            }
-            // Without this, a crash could keep the swap and lose the files.
-            rustix::fs::syncfs(&top).about(shown_as)?;
-            plan.snapshot.monitor.advance(0).about(shown_as)?;
-            match rustix::fs::renameat_with(
-                &parent,
-                &staging,
-                &parent,
-                name,
-                if old.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::empty() },
-            ) {
-                Err(Errno::INVAL) => Err(refusal(dest, "its filesystem cannot swap two directories in one step")),
-                renamed => renamed.and_then(|()| rustix::fs::fsync(&parent)).about(shown_as).map(|()| remarks),
-            }
-        });
-        // The staging name now holds the old tree or, after a failure, the unfinished new one.
-        let cleared = if swapped.is_ok() && old.is_none() {
-            Ok(())
-        } else {
-            host::remove_tree(parent.as_fd(), staging.as_bytes())
-        };
-        let mut remarks = swapped?;
-        if was_inside {
-            remarks.push(Remark::note(
-                b".",
-                "current-directory",
-                "the current directory was replaced; `cd .` goes to the new one",
-            ));
-        }
-        remarks.extend(cleared.err().map(|error| {
-            Remark::exception(
-                path::bytes(&dest.with_file_name(staging)),
-                "old-tree",
-                format!("the old tree is left here: {error}"),
-            )
-        }));
-        Ok(remarks)
-    }
+    require_equal(plan, &plan.remarks)
 }
 
-/// Makes the staging directory, private and locked. Returns the mode that a new directory gets as well.
-fn claim(parent: BorrowedFd<'_>, staging: &[u8]) -> io::Result<(OwnedFd, u32)> {
-    let lock = |dir: &OwnedFd| match rustix::fs::flock(dir, FlockOperation::NonBlockingLockExclusive) {
-        Err(Errno::WOULDBLOCK) => Err(io::Error::other("another restore is replacing it")),
-        locked => Ok(locked?),
+/// Finds out whether the directory `name` could be swapped, without moving it.
+fn try_swapping(lock: &Lock<'_>, name: &[u8]) -> io::Result<()> {
+    let (parent, trial_name) = (lock.dir, lock.clear(".trial")?);
+    rustix::fs::mkdirat(parent, &trial_name, Mode::RWXU)?;
+    let tried = host::open_dir_at(parent, trial_name.as_bytes()).and_then(|trial| {
+        rustix::fs::mkdirat(&trial, "a", Mode::RWXU)?;
+        rustix::fs::mkdirat(&trial, "b", Mode::RWXU)?;
+        rustix::fs::renameat_with(&trial, "a", &trial, "b", RenameFlags::EXCHANGE)?;
+        // Nothing can be renamed over a directory that has entries. But a directory that cannot be moved at all, as
+        // one from the lower layer of an overlay, fails for that reason first.
+        match rustix::fs::renameat(parent, name, parent, &trial_name) {
+            Err(Errno::NOTEMPTY | Errno::EXIST) => Ok(()),
+            other => Ok(other?),
+        }
+    });
+    tried.and(host::remove_tree(parent, trial_name.as_bytes()))
+}
+
+pub fn swap_in(plan: &Plan<'_>) -> Result<Outcome> {
+    let (dest, shown_as) = (plan.dest.real, path::bytes(plan.dest.real));
+    let (Some(parent), Some(name)) = (dest.parent(), dest.file_name()) else {
+        return Err(refusal(plan, "it has no name in a directory"));
     };
-    match host::open_dir_at(parent, staging) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        left => left.and_then(|left| lock(&left).and_then(|()| host::remove_tree(parent, staging)))?,
+    let parent = std::fs::create_dir_all(parent).and_then(|()| host::open_dir(parent)).about(shown_as)?;
+    let lock = Lock::take(parent.as_fd(), name.as_encoded_bytes()).about(shown_as)?;
+    let staging = lock.clear("").about(shown_as)?;
+    rustix::fs::mkdirat(&parent, &staging, Mode::from_raw_mode(0o777)).about(shown_as)?;
+    let was_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(dest));
+    let swapped = fill(plan, parent.as_fd(), &staging).and_then(|outcome| {
+        plan.snapshot.monitor.advance(0).about(shown_as)?;
+        let how = if plan.dest.top.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
+        rustix::fs::renameat_with(&parent, &staging, &parent, name, how).about(shown_as)?;
+        host::sync_directory(&parent).about(shown_as)?;
+        Ok(outcome)
+    });
+    // The staging name now holds the old tree or, after a failure, the unfinished new one.
+    let is_taken = swapped.is_err() || plan.dest.top.is_some();
+    let cleared = if is_taken { host::remove_tree(parent.as_fd(), staging.as_bytes()) } else { Ok(()) };
+    let mut outcome = swapped?;
+    if was_inside {
+        let message = "the current directory was replaced; `cd .` goes to the new one";
+        outcome.remarks.push(Remark::note(b".", "current-directory", message));
     }
-    rustix::fs::mkdirat(parent, staging, Mode::from_raw_mode(0o777))?;
-    let dir = host::open_dir_at(parent, staging)?;
-    lock(&dir)?;
-    let mode = rustix::fs::fstat(&dir)?.st_mode;
-    rustix::fs::fchmod(&dir, Mode::RWXU)?;
-    Ok((dir, mode))
+    if let Err(error) = cleared {
+        let (place, message) = (dest.with_file_name(staging), format!("the old tree is left here: {error}"));
+        outcome.remarks.push(Remark::exception(path::bytes(&place), "old-tree", message));
+    }
+    Ok(outcome)
+}
+
+/// Writes the whole tree into the new directory `staging`, durably.
+fn fill(plan: &Plan<'_>, parent: BorrowedFd<'_>, staging: &str) -> Result<Outcome> {
+    let shown_as = path::bytes(plan.dest.real);
+    let top = host::open_dir_at(parent, staging.as_bytes()).about(shown_as)?;
+    let handle = Handle::Open(top.as_fd());
+    let model = Model::of(plan.dest.top.unwrap_or(top.as_fd())).about(shown_as)?;
+    let cannot_keep = |error: Errno| {
+        refusal(
+            plan,
+            format_args!("its owner or its attributes cannot be kept ({error}); --delete rolls it back in place"),
+        )
+    };
+    model.hand_down(handle).map_err(cannot_keep)?;
+    let outcome = write::run(plan, top.as_fd(), Visibility::Staged, OpenedUp::new(Some(top.as_fd())))?;
+    require_equal(plan, &outcome.remarks)?;
+    if plan.snapshot.tree.node(TOP).is_implied() {
+        model.give_to(handle, plan.dest.top.is_some() && plan.options.owner.is_none()).map_err(cannot_keep)?;
+    }
+    // Without this, a crash could keep the swap and lose the files.
+    rustix::fs::syncfs(&top).about(shown_as)?;
+    Ok(outcome)
+}
+
+/// The attributes of the directory that is replaced, or else those that a new one gets.
+struct Model {
+    meta: Meta,
+    xattrs: Xattrs,
+}
+
+impl Model {
+    fn of(dir: BorrowedFd<'_>) -> io::Result<Model> {
+        Ok(Model { meta: Handle::Path(dir).meta()?, xattrs: host::xattr::read(dir, b".")? })
+    }
+
+    /// Makes `staging` private, and has what is made in it inherit as it would in the model.
+    fn hand_down(&self, staging: Handle<'_>) -> Result<(), Errno> {
+        const SET_GROUP_ID: u32 = 0o2000;
+        if self.meta.mode & SET_GROUP_ID != 0 {
+            staging.set_owner((None, Some(self.meta.gid)))?;
+        }
+        staging.remove_xattr(acl::ACCESS)?;
+        match self.xattrs.iter().find(|(name, _)| name == acl::DEFAULT) {
+            Some((name, value)) => staging.set_xattr(name, value)?,
+            None => staging.remove_xattr(acl::DEFAULT)?,
+        }
+        staging.set_mode(0o700 | self.meta.mode & SET_GROUP_ID)
+    }
+
+    fn give_to(&self, staging: Handle<'_>, with_owner: bool) -> Result<(), Errno> {
+        if with_owner {
+            staging.set_owner((Some(self.meta.uid), Some(self.meta.gid)))?;
+        }
+        for (name, value) in &self.xattrs {
+            // A security module may not let us say what it has already decided.
+            staging
+                .set_xattr(name, value)
+                .or_else(|error| if name.starts_with(b"security.") { Ok(()) } else { Err(error) })?;
+        }
+        staging.set_mode(self.meta.mode)
+    }
 }

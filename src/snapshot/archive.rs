@@ -64,7 +64,12 @@ pub fn open(
         .zip(scan.layouts)
         .map(|(part, layout)| Source::new(part.input, Arc::new(layout), &cache))
         .collect();
-    Ok(Snapshot { locations, unsaved, ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options) })
+    Ok(Snapshot {
+        locations,
+        unsaved,
+        record: scan.record,
+        ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options)
+    })
 }
 
 /// Adds the likely cause to each refusal of a compressed part that ends in zeros. They decode to all kinds of damage.

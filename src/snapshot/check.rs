@@ -97,3 +97,13 @@ fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> V
     }
     snapshot.seen.list.into_iter().chain(links).collect()
 }
+
+/// Whether `file` has contents, and they do not start as a tar does, compressed or not. One that is damaged further on
+/// is still an archive.
+pub fn is_other_than_archive(file: &Path) -> bool {
+    let quotas = crate::Quotas { members: 0, size: 1 << 20 };
+    let options = OpenOptions { quotas, cache: None, ..OpenOptions::default() };
+    let has_contents = file.metadata().is_ok_and(|found| found.len() > 0);
+    has_contents
+        && Snapshot::load(file, &options, Purpose::Read).map_or(true, |snapshot| snapshot.seen.has(Code::NotTar))
+}

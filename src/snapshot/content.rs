@@ -139,6 +139,22 @@ impl Content<'_> {
         }
     }
 
+    pub fn xattrs(&self) -> io::Result<Xattrs> {
+        match &self.bytes {
+            Bytes::Live(file, _) => host::xattr::read_open(file.as_fd()),
+            Bytes::Archived(_) => Ok(self.snapshot.tree.xattrs(self.id)),
+        }
+    }
+
+    /// Whether it may change and keep its times, as it does when it is written through a shared mapping.
+    pub fn may_change_unstamped(&self) -> bool {
+        match &self.bytes {
+            // Of another user's file, the kernel does not tell.
+            Bytes::Live(file, _) => self.meta.size > 0 && host::sys::is_open_for_writing(file).unwrap_or(true),
+            Bytes::Archived(_) => false,
+        }
+    }
+
     /// The host's own handle, for a file in a directory.
     pub fn into_file(self) -> io::Result<File> {
         match self.bytes {

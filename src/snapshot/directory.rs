@@ -8,9 +8,11 @@ use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
 use crate::member::{Kind, Member};
 use crate::observation::{Code, Observation, Observations};
+use crate::omit::{HostRepository, PackRecord};
 use crate::tree::{Builder, Id, TOP};
 use crate::{limits, links, parallel, path};
 use hashbrown::HashMap;
+use parking_lot::RwLock;
 use rustix::fs::{AtFlags, FileType};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -69,11 +71,22 @@ struct Listing {
 }
 
 impl Visit {
-    /// Examines the entries that `wanted` takes.
-    fn read(&mut self, beneath: &mut Beneath<'_>, wanted: &impl Fn(&[u8], bool) -> bool) -> io::Result<Listing> {
+    /// Examines the entries that `wanted` takes, and that are not ignored in `repository`.
+    fn read(
+        &mut self,
+        beneath: &mut Beneath<'_>,
+        wanted: &impl Fn(&[u8], bool) -> bool,
+        repository: Option<&RwLock<HostRepository>>,
+    ) -> io::Result<Listing> {
         let (dir, mut listing) = (beneath.open_dir(&self.at)?, Listing::default());
         let ours = ask_if_ours(dir.as_fd());
+        let is_first_visit = self.names.is_none();
         let mut names = self.names.take().map_or_else(|| host::list(&dir), Ok)?;
+        if let Some(repository) = repository.filter(|_| is_first_visit) {
+            repository.write().enter(&self.at, &names)?;
+        }
+        let is_ignored = |path: &[u8], is_dir| repository.is_some_and(|git| git.read().ignores.ignores(path, is_dir));
+        let wanted = |path: &[u8], is_dir| wanted(path, is_dir) && !is_ignored(path, is_dir);
         names.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         while names.len() > SHARE {
             listing.later.push(names.split_off(names.len() - SHARE));
@@ -189,6 +202,13 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     // A mount is captured whole, so that its links get the verdicts that they have in its archive.
     let wanted = |path: &[u8], is_dir| (ours.is_some() || reach(path)) && !selection.excludes(path, is_dir);
 
+    let repository = options.gitignore.then(|| HostRepository::around(&resolved).map(RwLock::new));
+    let repository = repository.transpose().about(name)?;
+    let record = match &ours {
+        Some(_) => Stored::ask_record(top.as_fd()).and_then(|text| Ok(PackRecord::decode(&text)?)).about(name)?,
+        None => PackRecord { has_owners: true, has_xattrs: true, ..PackRecord::default() },
+    };
+
     options.monitor.expect("listing", 0);
     let mut builder = Builder::new(options.quotas.members, 0);
     let mut own = examine(top.as_fd(), b".", ours.as_ref()).about(name)?;
@@ -202,7 +222,8 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     while !capture.pending.is_empty() {
         let mut visits = std::mem::take(&mut capture.pending);
         let threads = parallel::threads().min(visits.len());
-        let read = |beneath: &mut Beneath<'_>, mut visit: Visit| (visit.read(beneath, &wanted), visit);
+        let read =
+            |beneath: &mut Beneath<'_>, mut visit: Visit| (visit.read(beneath, &wanted, repository.as_ref()), visit);
         let mut add = |(listing, visit): (io::Result<Listing>, Visit)| {
             match listing {
                 Ok(listing) => capture.add(visit, listing).about(name)?.map_err(refused)?,
@@ -228,5 +249,7 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
         return Err(refused(options.quotas.size_passed()));
     }
     let snapshot = Snapshot::new(tree, Store::Directory(top), Observations::keeping(0), options);
-    Ok(Snapshot { missed, roots, locations: vec![resolved], ..snapshot })
+    let selection =
+        Selection { git: repository.map(|repository| repository.into_inner().ignores), ..Selection::default() };
+    Ok(Snapshot { missed, record, roots, selection, locations: vec![resolved], ..snapshot })
 }

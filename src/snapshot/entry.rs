@@ -67,7 +67,8 @@ impl Snapshot {
             own.into_iter().chain(std::iter::from_fn(move || {
                 loop {
                     let id = walk.next()?;
-                    if !self.excludes(walk.path(), self.tree.node(id).is_dir()) {
+                    // What is excluded from a directory has not been captured.
+                    if self.is_directory() || !self.excludes(walk.path(), self.tree.node(id).is_dir()) {
                         return Some(Entry { snapshot: self, id, path: walk.path().to_vec() });
                     }
                     walk.skip_below();
@@ -94,7 +95,7 @@ impl Snapshot {
         let asked_for = self.matches.iter().find(|found| found.path == path && !found.ids.is_empty());
         let mut ids = match asked_for {
             Some(found) => found.ids.clone(),
-            None if !select::is_glob(path) || self.resolve(path).is_ok() => Vec::new(),
+            None if !crate::omit::is_glob(path) || self.resolve(path).is_ok() => Vec::new(),
             None => select::find(&self.tree, &[path.to_vec()], &self.roots.all())?.remove(0).ids,
         };
         let leads_to_dir = |id: Id| self.follow(&self.tree.path(id)).is_some_and(|end| self.tree.node(end).is_dir());

@@ -7,6 +7,7 @@ mod digest;
 mod directory;
 mod entry;
 mod image;
+mod omitted;
 mod open;
 mod options;
 mod part;
@@ -16,6 +17,7 @@ mod select;
 mod strip;
 mod validate;
 
+pub(crate) use check::is_other_than_archive;
 pub use check::{Report, check};
 pub(crate) use content::{Content, Opener};
 pub use entry::Entry;
@@ -28,6 +30,7 @@ use crate::index::{self, Slot};
 use crate::links::{self, Resolver, Verdict};
 use crate::monitor::Monitor;
 use crate::observation::{Code, Observation, Observations};
+use crate::omit::PackRecord;
 use crate::source::Source;
 use crate::tree::{Id, TOP, Tree};
 use parking_lot::Mutex;
@@ -59,6 +62,8 @@ pub struct Snapshot {
     seen: Observations,
     /// What could not be captured of a directory.
     pub(crate) missed: Vec<Remark>,
+    /// What its source says of itself.
+    pub(crate) record: PackRecord,
     pub(crate) roots: Roots,
     /// For an image, the archive or the directory that holds its layers.
     holder: Option<Arc<Snapshot>>,
@@ -90,7 +95,7 @@ impl Snapshot {
     pub(crate) fn save_index(&self) {
         if let Some(slot) = &self.unsaved {
             let layouts: Vec<_> = self.sources().iter().map(|source| &*source.layout).collect();
-            index::store(slot, &self.tree, &layouts, &self.seen)
+            index::store(slot, &self.tree, &layouts, &self.seen, &self.record)
                 .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
         }
     }
@@ -119,6 +124,7 @@ impl Snapshot {
             store,
             seen,
             missed: Vec::new(),
+            record: PackRecord::default(),
             roots: Roots::default(),
             holder: None,
             is_one_file: false,
@@ -175,6 +181,22 @@ impl Snapshot {
             Some(finding) => Err(Error::Unmet(format!("cannot {job}: {finding}"))),
             None => Ok(()),
         }
+    }
+
+    /// The user and the group of the top. If no member names it, those of its only directory stand in.
+    pub(crate) fn top_owner(&self) -> (u32, u32) {
+        let owner = |id: Id| (self.tree.node(id).meta().uid, self.tree.node(id).meta().gid);
+        if !self.tree.node(TOP).is_implied() {
+            return owner(TOP);
+        }
+        let mut entries = self.tree.sorted(TOP);
+        let only_dir = entries.next().filter(|&id| entries.next().is_none() && self.tree.node(id).is_dir());
+        self.record.top_owner.or(only_dir.map(owner)).unwrap_or((0, 0))
+    }
+
+    /// The paths of the files and directories that it is read from.
+    pub(crate) fn all_locations(&self) -> impl Iterator<Item = &PathBuf> {
+        self.locations.iter().chain(self.holder.iter().flat_map(|holder| &holder.locations))
     }
 
     /// How many links a mount makes inert.

@@ -76,7 +76,7 @@ impl Snapshot {
         let strip_components = if strips_late { 0 } else { options.strip_components };
         let for_scan = OpenOptions { strip_components, ..options.clone() };
         let given_root = options.root.as_deref().map(|root| path::bytes(root).to_vec());
-        let snapshot = if let Some(choice) = &options.image {
+        let mut snapshot = if let Some(choice) = &options.image {
             let roots = Roots { given: given_root.or(Some(b"/".to_vec())), ..Roots::default() };
             Snapshot { roots, awaits_stripping: strips_late, ..image::open(source, choice, &for_scan, purpose)? }
         } else if is_directory(source)? && options.layers.is_empty() {
@@ -86,6 +86,7 @@ impl Snapshot {
             Snapshot { roots, ..open_archive(source, options, &for_scan, purpose)? }
         };
         let roots = snapshot.roots.clone();
+        let selection = Selection { git: snapshot.selection.git.take(), ..selection };
         Ok(Snapshot { selection, ..snapshot }.with_roots(roots))
     }
 
@@ -102,6 +103,8 @@ impl Snapshot {
             self.save_index();
             let stripped = strip::by_paths(&self.tree, options, &self.roots.all(), source)?;
             self.seen.absorb(stripped.seen, None);
+            let is_top = |&id: &Id| self.tree.ancestry(id).count() == options.strip_components;
+            self.record = self.record.below(self.tree.ids().filter(is_top).map(|id| self.tree.path(id)));
             let roots = self.roots.clone();
             self = self.with_tree(stripped.tree, roots);
             self.matches = stripped.matches;
@@ -111,6 +114,9 @@ impl Snapshot {
                 self = self.moved_to(from)?;
             }
             self.matches = select::find(&self.tree, &options.paths, &self.roots.all())?;
+        }
+        if options.gitignore && !self.is_directory() {
+            self.selection.git = Some(self.read_git_ignores()?);
         }
         self.chosen = self.selection.choose(&self.tree, &self.matches)?;
         self.unmatched =
@@ -134,9 +140,11 @@ impl Snapshot {
         }
         let is_one_file = !self.tree.node(top).is_dir();
         let top_dir = if is_one_file { self.tree.node(top).parent } else { top };
-        let roots = self.roots.moved_to(&self.tree.path(top_dir));
+        let top_path = self.tree.path(top_dir);
+        let roots = self.roots.moved_to(&top_path);
         let tree = links::finish_tree(Builder::from_subtree(&self.tree, top).about(from)?);
-        Ok(Snapshot { is_one_file, ..self.with_tree(tree, roots) })
+        let record = self.record.below([top_path]);
+        Ok(Snapshot { is_one_file, record, ..self.with_tree(tree, roots) })
     }
 
     /// The same with a tree that was made from its own, and which the cache therefore does not keep.

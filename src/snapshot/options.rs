@@ -32,6 +32,8 @@ pub struct OpenOptions {
     pub exclude: Vec<String>,
     /// Files of such patterns, which count before `exclude`.
     pub exclude_from: Vec<PathBuf>,
+    /// Leave out what git ignores, but for tracked files and `.git` itself.
+    pub gitignore: bool,
     /// Where indexes are kept, or `None` for no cache. The default is `$XDG_CACHE_HOME/tarview`.
     pub cache: Option<PathBuf>,
     /// Bytes of memory for decoded blocks, or `None` to suit the archive.
@@ -58,6 +60,7 @@ impl Default for OpenOptions {
             allow_unmatched: false,
             exclude: Vec::new(),
             exclude_from: Vec::new(),
+            gitignore: false,
             cache: crate::index::directory(),
             cache_size: None,
             read_all: false,

@@ -7,7 +7,8 @@ use crate::error::{About, Error, Result};
 use crate::host::accounts::Accounts;
 use crate::index::Scan;
 use crate::member::Member;
-use crate::observation::Code;
+use crate::observation::{Code, Observation};
+use crate::omit::{PackRecord, Text};
 use crate::source::Pass;
 use crate::tree::{Builder, LayerKind};
 use crate::{limits, links, parallel};
@@ -25,6 +26,7 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
     options.monitor.expect("validating", parts.iter().map(|part| part.input.len()).sum());
     let mut builder = Builder::new(options.quotas.members, options.strip_components);
     let (mut layouts, mut seen, mut accounts) = (Vec::new(), purpose.observations(), Accounts::default());
+    let mut record = PackRecord::default();
     let read = |part: &Part, take: Take<'_>| {
         let pass = Pass {
             monitor: &options.monitor,
@@ -47,7 +49,7 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
         };
         let mut has_room = true;
         parallel::ordered_map(parts.iter(), limits::LAYERS, collect, |(part, members, validated)| {
-            let Validated { layout, seen: mut found, accounts: named } = validated.about(&part.name)?;
+            let Validated { layout, seen: mut found, accounts: named, record: own } = validated.about(&part.name)?;
             // To a container runtime, a listing means nothing.
             let is_dump = part.digests.is_none() && members.iter().any(|member| member.listing.is_some());
             let kind = if is_dump { LayerKind::Dump } else { LayerKind::Oci };
@@ -55,6 +57,7 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
                 has_room && builder.add_layer(layouts.len() as u8, kind, &members, &mut found).about(&part.name)?;
             seen.absorb(found, Some(layouts.len()));
             accounts.extend(named);
+            record.merge(own);
             layouts.push(layout);
             Ok::<(), Error>(())
         })?;
@@ -65,14 +68,23 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
         seen.absorb(validated.seen, None);
         seen.absorb(placed, None);
         accounts = validated.accounts;
+        record = validated.record;
         layouts.push(validated.layout);
     }
-    builder.settle_dumps(&mut seen).about(parts.first().map_or(b"", |part| &part.name))?;
+    for path in &record.changing {
+        let cause = "it kept changing while it was packed, so it may hold no state that it ever had";
+        seen.push(Observation::new(Code::KeptChanging, cause).of(&path.0));
+    }
+    if options.strip_components > 0 {
+        record = record.below(builder.stripped_tops());
+    }
+    let excluded = builder.settle_dumps(&mut seen).about(parts.first().map_or(b"", |part| &part.name))?;
+    record.omitted.extend(excluded.into_iter().map(Text));
     let tree = links::finish_tree(builder);
     if tree.summary.size > options.quotas.size && !seen.has(Code::QuotaPassed) {
         seen.push(options.quotas.size_passed());
     }
-    Ok(Scan { tree, layouts, seen, accounts })
+    Ok(Scan { tree, layouts, seen, accounts, record })
 }
 
 /// Runs `scan`, while another thread hands the members that it finds to `add`, until that returns false.

@@ -2,20 +2,18 @@
 
 use super::{OpenOptions, Snapshot};
 use crate::error::{About, Error, Result};
+use crate::omit::{Exclusions, GitIgnores, Rule, RuleKind, Text, glob, is_glob};
 use crate::path::{self, Shown};
 use crate::tree::{Id, TOP, Tree, Walk};
-use globset::{Glob, GlobBuilder, GlobMatcher, GlobSetBuilder};
+use globset::{GlobMatcher, GlobSetBuilder};
 use hashbrown::HashSet;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 #[derive(Default)]
 pub struct Selection {
-    paths: Vec<Vec<u8>>,
-    excludes: Option<Gitignore>,
-}
-
-pub(super) fn is_glob(path: &[u8]) -> bool {
-    path.iter().any(|byte| b"*?[{".contains(byte))
+    pub paths: Vec<Vec<u8>>,
+    pub excludes: Option<Exclusions>,
+    /// What git ignores, once that has been read.
+    pub git: Option<GitIgnores>,
 }
 
 /// The ways to read `path`: from the top, and from a root if it is absolute.
@@ -24,60 +22,46 @@ pub(super) fn readings<'a>(path: &'a [u8], roots: &'a [Vec<u8>]) -> impl Iterato
     below_roots.chain([path]).map(path::normalize)
 }
 
-/// `pattern` with its braces escaped: to git they are plain characters, and to the matcher alternatives.
-fn as_git_reads(pattern: &str) -> String {
-    // Shell completion and tar habits put `./` at the start, which would never match.
-    let pattern = pattern.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(pattern);
-    let (mut text, mut is_escaped) = (String::new(), false);
-    for c in pattern.chars() {
-        text.extend((!is_escaped && matches!(c, '{' | '}')).then_some('\\').into_iter().chain([c]));
-        is_escaped = !is_escaped && c == '\\';
+/// The contents of a file of patterns.
+fn read_patterns(file: &std::path::Path) -> Result<Vec<u8>> {
+    let text = std::fs::read(file).about(path::bytes(file))?;
+    if text.contains(&0) {
+        let cause = "it has NUL bytes, as UTF-16 does; save the patterns as UTF-8, one a line";
+        return Err(Error::Unmet(format!("{}: {cause}", path::shown(file))));
     }
-    text
-}
-
-fn glob(pattern: &[u8]) -> Option<Glob> {
-    GlobBuilder::new(std::str::from_utf8(pattern).ok().filter(|_| is_glob(pattern))?)
-        .literal_separator(true)
-        .build()
-        .ok()
+    Ok(text)
 }
 
 impl Selection {
     pub fn new(options: &OpenOptions) -> Result<Selection> {
-        let bad = |error: ignore::Error| {
-            Error::Unmet(format!("cannot use the exclusions: {}", Shown(error.to_string().as_bytes())))
-        };
-        let files = options
-            .exclude_from
-            .iter()
-            .map(|file| std::fs::read_to_string(file).about(path::bytes(file)))
-            .collect::<Result<Vec<_>>>()?;
-        let mut builder = GitignoreBuilder::new(".");
-        for pattern in files
-            .iter()
-            .flat_map(|text| text.trim_start_matches('\u{feff}').lines())
-            .chain(options.exclude.iter().map(String::as_str))
-        {
-            builder.add_line(None, &as_git_reads(pattern)).map_err(bad)?;
-        }
-        let has_excludes = !options.exclude.is_empty() || !options.exclude_from.is_empty();
+        let files = options.exclude_from.iter().map(|file| read_patterns(file)).collect::<Result<Vec<_>>>()?;
+        let has_excludes = !options.exclude.is_empty() || !files.is_empty();
         if options.paths.iter().any(Vec::is_empty) {
             return Err(Error::NoMatch(Vec::new()));
         }
-        Ok(Selection {
-            paths: options.paths.clone(),
-            excludes: has_excludes.then(|| builder.build()).transpose().map_err(bad)?,
-        })
+        let excludes = has_excludes.then(|| Exclusions::new(&files, &options.exclude));
+        Ok(Selection { paths: options.paths.clone(), excludes, git: None })
     }
 
     /// One that takes only `path`.
     pub fn only(path: &[u8]) -> Selection {
-        Selection { paths: vec![path.to_vec()], excludes: None }
+        Selection { paths: vec![path.to_vec()], ..Selection::default() }
+    }
+
+    fn has_exclusions(&self) -> bool {
+        self.excludes.is_some() || self.git.is_some()
     }
 
     pub fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
-        self.excludes.as_ref().is_some_and(|excludes| excludes.matched(path::host(path), is_dir).is_ignore())
+        self.excludes.as_ref().is_some_and(|excludes| excludes.matches(path, is_dir))
+            || self.git.as_ref().is_some_and(|git| git.ignores(path, is_dir))
+    }
+
+    /// Its exclusions, as a pack records them.
+    pub fn rules(&self) -> impl Iterator<Item = Rule> {
+        let text = self.excludes.as_ref().map(|excludes| Text(excludes.text().to_vec()));
+        let excluded = text.map(|text| Rule { top: Text::default(), kind: RuleKind::Exclude(text) });
+        excluded.into_iter().chain(self.git.as_ref().map(GitIgnores::to_rule))
     }
 
     /// A test for whether a path of a directory with these `roots` can be, hold or lie below what was asked for.
@@ -111,7 +95,7 @@ impl Selection {
 
     /// The members of `matches` in the order of a walk, with none below another or excluded.
     pub fn choose(&self, tree: &Tree, matches: &[Match]) -> Result<Vec<Id>> {
-        let is_excluded = |id: Id| self.excludes.is_some() && self.excludes(&tree.path(id), tree.node(id).is_dir());
+        let is_excluded = |id: Id| self.has_exclusions() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         for found in matches.iter().filter(|found| !found.is_glob && !found.ids.is_empty()) {
             if found.ids.iter().all(|&id| tree.ancestry(id).any(is_excluded)) {
                 return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Shown(&found.path))));
@@ -211,9 +195,14 @@ impl Snapshot {
         self.selection.excludes(path, is_dir)
     }
 
+    /// What git ignores in it, if it was opened to leave that out.
+    pub(crate) fn git_ignores(&self) -> Option<&GitIgnores> {
+        self.selection.git.as_ref()
+    }
+
     /// Whether it was opened with no paths and no exclusions.
     pub(crate) fn is_whole(&self) -> bool {
-        !self.is_partial() && self.selection.excludes.is_none()
+        !self.is_partial() && !self.selection.has_exclusions()
     }
 
     /// Whether only some paths were asked for.

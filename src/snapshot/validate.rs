@@ -7,6 +7,7 @@ use crate::findings::{self, Severity};
 use crate::host::accounts::Accounts;
 use crate::member::Member;
 use crate::observation::{Code, Observation, Observations};
+use crate::omit::PackRecord;
 use crate::path::Shown;
 use crate::source::{self, BlockCache, Codec, Layout, Pass, Source, Stream};
 use crate::tar::{self, ScanOptions, Scanned};
@@ -39,6 +40,7 @@ pub struct Validated {
     pub layout: Layout,
     pub seen: Observations,
     pub accounts: Accounts,
+    pub record: PackRecord,
 }
 
 /// Reads `part` through, and hands each member to `take`.
@@ -91,7 +93,7 @@ pub fn part(
     } else if part.digests.is_some() && !seen.has(Code::QuotaPassed) {
         seen.push(options.quotas.size_passed());
     }
-    Ok(Validated { layout, seen, accounts: scanned.accounts })
+    Ok(Validated { layout, seen, accounts: scanned.accounts, record: scanned.record })
 }
 
 /// Scans a layer of an image, and hashes it in the algorithms of `expected`, unless it goes on past the quota.

@@ -1,6 +1,7 @@
 //! Recognising a compression format, and choosing its module.
 
 use super::feed::Feed;
+use super::gzip_pieces::FlushedPiece;
 use super::input::{Input, array};
 use super::layout::Piece;
 use super::{bzip2, gzip, lz4, xz, zstd};
@@ -109,7 +110,10 @@ impl Codec {
 
     pub(super) fn open(self, input: &Input, piece: &Piece, window: Vec<u8>) -> io::Result<Decoder> {
         Ok(match self {
-            Codec::Gzip => Box::new(gzip::Members::open(input, piece, &window)?),
+            Codec::Gzip => match piece.checksum {
+                Some(checksum) => Box::new(FlushedPiece::open(input, piece, checksum)),
+                None => Box::new(gzip::Members::open(input, piece, &window)?),
+            },
             Codec::Zstd => Box::new(zstd::Frames::open(input, piece)?),
             Codec::Xz => Box::new(xz::Block::open(input, piece)?),
             Codec::Bzip2 => Box::new(bzip2::open(input, piece)?),

@@ -1,9 +1,10 @@
-//! gzip (RFC 1952). Members that give their own length are decoded on all cores, and any other in order.
+//! gzip (RFC 1952). Our own pieces, and members that give their length, are decoded on all cores; any other in order.
 
 use super::BLOCK;
 use super::codec::{Codec, damage};
 use super::feed::{Feed, Job};
 use super::gzip_entry::{self, Checkpoint, Finder};
+use super::gzip_pieces::PieceTable;
 use super::input::{Input, Reader, array};
 use super::layout::{Entries, Piece};
 use crate::parallel;
@@ -15,8 +16,8 @@ use std::ops::Range;
 /// How far back DEFLATE copies from.
 pub(super) const WINDOW: usize = 32 * 1024;
 const TRAILER: usize = 8;
-/// The extra field in which our own members give their whole length, as four bytes.
-pub const LENGTH_FIELD: [u8; 2] = *b"TV";
+/// The extra field in which each member of a pack of format 1 gives its whole length, as four bytes.
+const LENGTH_FIELD: [u8; 2] = *b"TV";
 
 /// A DEFLATE decoder and the buffer that it writes to, which also holds its history.
 pub(super) struct Inflater {
@@ -41,14 +42,18 @@ impl Inflater {
 
     /// Decodes what `input` and the buffer allow. Empty input is the end of the file.
     pub fn step(&mut self, input: &[u8]) -> io::Result<Step> {
+        self.decode(input, input.is_empty())
+    }
+
+    /// The same, where the caller says whether `input` is the last.
+    pub fn decode(&mut self, input: &[u8], is_last: bool) -> io::Result<Step> {
         if self.end == self.buffer.len() {
             self.make_room();
         }
-        let progress =
-            self.decoder.decompress(input, &mut self.buffer, input.is_empty()).map_err(|error| match error {
-                Error::Truncated => io::ErrorKind::UnexpectedEof.into(),
-                _ => damage(error),
-            })?;
+        let progress = self.decoder.decompress(input, &mut self.buffer, is_last).map_err(|error| match error {
+            Error::Truncated => io::ErrorKind::UnexpectedEof.into(),
+            _ => damage(error),
+        })?;
         let output = self.end..self.end + progress.output.len();
         self.end = if progress.done { 0 } else { output.end };
         Ok(Step { consumed: progress.consumed, output, done: progress.done })
@@ -149,6 +154,10 @@ fn next_job(input: &Input, offset: &mut u64) -> io::Result<Option<Job>> {
 
 pub(super) fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     let input = feed.input;
+    if let Some(table) = PieceTable::read(input)? {
+        feed.decode_all(table.into_jobs().map(Ok), 4 << 20)?;
+        return Ok(input.len());
+    }
     let mut offset = 0;
     if stated_lengths(input, 0)?.is_some() {
         feed.decode_all(std::iter::from_fn(|| next_job(input, &mut offset).transpose()), 4 << 20)?;

@@ -27,6 +27,14 @@ pub struct Piece {
     pub hint: u32,
     /// Where the output before it, which it may copy from, lies compressed in [`Layout::windows`].
     pub window: Range<usize>,
+    /// What it must decode to, where its own bytes do not say.
+    pub checksum: Option<Checksum>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Checksum {
+    pub len: u32,
+    pub crc: u32,
 }
 
 impl Piece {

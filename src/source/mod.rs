@@ -10,6 +10,7 @@ mod codec;
 mod feed;
 mod gzip;
 mod gzip_entry;
+pub mod gzip_pieces;
 mod handover;
 mod input;
 mod layout;
@@ -24,7 +25,6 @@ mod zstd;
 
 pub use cache::BlockCache;
 pub use codec::Codec;
-pub use gzip::LENGTH_FIELD;
 pub use input::{Input, ReadAt, WatchedFile, fit};
 pub use layout::Layout;
 pub use spool::spool;

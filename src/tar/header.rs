@@ -64,6 +64,11 @@ impl Header {
         id(self.number(116..124, "group")?)
     }
 
+    /// Whether it has the name of a user or a group. The oldest format has no fields for them.
+    pub fn names_owner(&self) -> bool {
+        self.0[257..].starts_with(b"ustar") && (self.0[265] != 0 || self.0[297] != 0)
+    }
+
     pub fn size(&self) -> Result<u64, Flaw> {
         self.number(124..136, "size")
     }

@@ -13,6 +13,11 @@ pub use scan::{ScanOptions, Scanned, scan};
 
 use crate::observation::Code;
 
+/// What starts a pax comment that holds a pack's record. Other readers pass over comments.
+const RECORD_PREFIX: &[u8] = b"tarview:";
+/// The name of a global header after the end marker, which holds a part of what a pack learned too late for its start.
+const LATE_RECORD_NAME: &[u8] = b"TarviewRecord";
+
 /// Why a header, or what belongs to it, cannot be used.
 #[derive(Debug)]
 struct Flaw(Code, String);

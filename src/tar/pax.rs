@@ -19,6 +19,10 @@ pub struct Pax {
     pub xattrs: XattrRecords,
     /// What a directory of an incremental dump held.
     pub listing: Option<Vec<u8>>,
+    /// What a pack says of itself.
+    pub record: Option<Vec<u8>>,
+    /// Whether it names a user or a group.
+    pub names_owner: bool,
     pub sparse: SparseRecords,
     pub label: bool,
     /// To some readers an empty name is the name, and to others no record at all.
@@ -122,6 +126,8 @@ impl Pax {
             b"GNU.sparse.map" if !value.is_empty() => {
                 sparse.map = value.split(|&byte| byte == b',').map(size).collect::<Option<_>>()?
             }
+            b"uname" | b"gname" => self.names_owner |= !value.is_empty(),
+            b"comment" => self.record = value.strip_prefix(super::RECORD_PREFIX).map(<[u8]>::to_vec),
             b"GNU.volume.label" => self.label = true,
             b"GNU.volume.filename" => self.continued = true,
             b"GNU.dumpdir" => self.listing = Some(value.to_vec()),
@@ -132,7 +138,7 @@ impl Pax {
 
     /// Drops what makes no sense for every member that follows a global header.
     pub fn keep_global(&mut self) {
-        (self.xattrs, self.listing, self.sparse, self.label, self.continued) = Default::default();
+        (self.xattrs, self.listing, self.record, self.sparse, self.label, self.continued) = Default::default();
     }
 }
 

@@ -1,5 +1,6 @@
 //! Writing headers: POSIX ustar, with pax records only for what does not fit. `docs/formats.md` states the result.
 
+use super::{LATE_RECORD_NAME, RECORD_PREFIX};
 use crate::member::{Kind, Member};
 use crate::path;
 use crate::tar_block::SIZE;
@@ -8,6 +9,8 @@ use tar::{EntryType, Header};
 
 /// The end of an archive.
 pub const END: [u8; 2 * SIZE] = [0; 2 * SIZE];
+/// The most of a pack's record that goes in one header. Go and libarchive refuse a pax header of more than 1 MiB.
+pub const LONGEST_RECORD: usize = 512 * 1024;
 /// The largest numbers that seven and eleven octal digits hold.
 const SHORT: u64 = 0o7_777_777;
 const LONG: u64 = 0o77_777_777_777;
@@ -27,6 +30,14 @@ impl Records {
         let digits = |number: usize| number.ilog10() as usize + 1;
         let _ = write!(self.0, "{} ", rest + digits(rest + digits(rest)));
         self.0.extend([key, b"=", value, b"\n"].concat());
+    }
+
+    /// Appends them as a header of their own.
+    fn write(&self, name: &[u8], entry_type: EntryType, out: &mut Vec<u8>) {
+        let size = self.0.len() as u64;
+        Fields { name, mode: 0o644, size, ..Fields::default() }.write(entry_type, out);
+        out.extend_from_slice(&self.0);
+        out.extend_from_slice(&END[..padding(size)]);
     }
 
     /// Adds a record if `value` is above `most`. Returns what the header's field should hold.
@@ -99,8 +110,19 @@ fn sparse_map(member: &Member) -> Option<(Vec<u8>, u64)> {
     Some((map, extents.iter().map(|extent| extent.len).sum()))
 }
 
-/// Appends all that comes before `member`'s data. Its path is normalized, and it is not a socket.
-pub fn header(member: &Member, out: &mut Vec<u8>) {
+/// Appends the record of a pack as it goes after the end marker: global headers, and then another end marker.
+pub fn late_record(record: &[u8], out: &mut Vec<u8>) {
+    for part in record.chunks(LONGEST_RECORD) {
+        let mut records = Records::default();
+        records.push(b"comment", &[RECORD_PREFIX, part].concat());
+        records.write(LATE_RECORD_NAME, EntryType::XGlobalHeader, out);
+    }
+    out.extend(END);
+}
+
+/// Appends all that comes before `member`'s data, with a pack's `record` if one is given. The path is normalized, and
+/// the member is not a socket.
+pub fn header(member: &Member, record: Option<&[u8]>, out: &mut Vec<u8>) {
     let (meta, map, mut records) = (&member.meta, sparse_map(member), Records::default());
     let stand_in;
     let name = if map.is_some() {
@@ -160,11 +182,11 @@ pub fn header(member: &Member, out: &mut Vec<u8>) {
         });
         records.push(&b"SCHILY.xattr.".iter().chain(escaped).copied().collect::<Vec<u8>>(), value);
     }
+    if let Some(record) = record {
+        records.push(b"comment", &[RECORD_PREFIX, record].concat());
+    }
     if !records.0.is_empty() {
-        Fields { name: b"PaxHeader", mode: 0o644, size: records.0.len() as u64, ..Fields::default() }
-            .write(EntryType::XHeader, out);
-        out.extend_from_slice(&records.0);
-        out.extend_from_slice(&END[..padding(records.0.len() as u64)]);
+        records.write(b"PaxHeader", EntryType::XHeader, out);
     }
     let entry_type = match meta.kind {
         _ if member.hard_link => EntryType::Link,

@@ -1,74 +1,92 @@
-//! Directories: made private or opened up while they are filled, and given their modes and times last.
+//! Directories: made private or opened up while they are filled, and given their attributes last.
 
 use super::Writer;
 use crate::error::{About, Result};
 use crate::host::{self, Beneath};
-use crate::restore::attributes::Handle;
+use crate::restore::attributes::{Differences, Handle};
+use crate::restore::opened_up::OpenedUp;
+use crate::restore::owners::Owners;
 use crate::restore::plan::Plan;
 use crate::restore::{Action, Existing};
 use crate::tree::{Id, TOP};
-use hashbrown::{HashMap, HashSet};
-use rustix::fs::{AtFlags, Mode};
+use hashbrown::HashSet;
+use rustix::fs::{Access, AtFlags, Mode};
+use std::io;
 use std::os::fd::AsFd;
 
-pub fn make_dir(plan: &Plan<'_>, beneath: &mut Beneath<'_>, id: Id) -> Result<()> {
-    let (node, path) = (plan.snapshot.tree.node(id), plan.snapshot.tree.path(id));
-    let (dir, name) = beneath.parent(&path).about(&path)?;
+pub fn make_dir(plan: &Plan<'_>, beneath: &mut Beneath<'_>, id: Id) -> io::Result<()> {
+    let (node, path) = (plan.snapshot.tree.node(id), plan.path(id));
+    let (dir, name) = beneath.parent(&path)?;
     if plan.action(id) == Some(Action::Overwrite) {
-        rustix::fs::unlinkat(dir, name, AtFlags::empty()).about(&path)?;
+        rustix::fs::unlinkat(dir, name, AtFlags::empty())?;
     }
     // Private until it gets its own mode. An implied one has none, so the umask decides, as with any new directory.
-    rustix::fs::mkdirat(dir, name, Mode::from_raw_mode(if node.is_implied() { 0o755 } else { 0o700 })).about(&path)
+    let mode = Mode::from_raw_mode(if node.is_implied() { 0o755 } else { 0o700 });
+    if !plan.needs_owner_before_name() {
+        return Ok(rustix::fs::mkdirat(dir, name, mode)?);
+    }
+    let temporary = host::temporary_name();
+    rustix::fs::mkdirat(dir, &temporary, mode)?;
+    // A failure shows again, and is judged, when it gets its attributes.
+    let _ = Handle::Open(host::open_dir_at(dir, temporary.as_bytes())?.as_fd()).set_owner(plan.ownership(id));
+    Ok(rustix::fs::renameat(dir, &temporary, dir, name)?)
+}
+
+impl Plan<'_> {
+    /// Whether an entry must have its owner when it appears. A rollback that is run again keeps the owners that it finds.
+    pub(super) fn needs_owner_before_name(&self) -> bool {
+        self.is_rollback() && matches!(self.owners, Owners::Inherited(_))
+    }
+
+    /// The directories that get their attributes, each after those in it.
+    pub(in crate::restore) fn finished_directories(&self) -> Vec<Id> {
+        let tree = &self.snapshot.tree;
+        let on_the_way: HashSet<Id> = self.snapshot.on_the_way().collect();
+        let is_finished = |&id: &Id| match self.action(id) {
+            _ if id == TOP && self.snapshot.is_partial() => false,
+            Some(Action::Merge) if on_the_way.contains(&id) || tree.node(id).is_implied() => false,
+            Some(Action::Merge) => self.is_rollback() || (self.options.existing == Existing::Overwrite && id != TOP),
+            _ => self.writes(id),
+        };
+        (0..tree.len() as Id).rev().filter(|&id| tree.node(id).is_dir()).filter(is_finished).collect()
+    }
 }
 
 impl Writer<'_> {
-    /// Lets us write in those of our own directories that are there already and read-only. Returns their modes.
-    pub(super) fn open_up_directories(&mut self) -> Result<HashMap<Id, u32>> {
-        let (plan, mut modes) = (self.plan, HashMap::new());
-        let written_in: HashSet<Id> = plan
-            .written()
-            .map(|id| plan.snapshot.tree.node(id).parent)
-            .filter(|&dir| plan.action(dir) == Some(Action::Merge))
-            .collect();
-        for id in written_in.into_iter().filter(|&id| id != TOP || !plan.snapshot.tree.node(TOP).is_implied()) {
-            let path = plan.snapshot.tree.path(id);
-            let dir = self.beneath.dir(&path).about(&path)?;
-            let mode = rustix::fs::fstat(dir).about(&path)?.st_mode & 0o7777;
-            if mode & 0o700 != 0o700
-                && rustix::fs::chmod(host::proc_path(dir), Mode::from_raw_mode(mode | 0o700)).is_ok()
-            {
-                modes.insert(id, mode);
-            }
+    /// Lets us write in those of our own directories that are there already and read-only.
+    pub(super) fn open_up_directories(&self, opened_up: &mut OpenedUp<'_>) -> Result<()> {
+        let (plan, tree) = (self.plan, &self.plan.snapshot.tree);
+        let parents = plan.written().map(|id| tree.node(id).parent);
+        let written_in: HashSet<Id> = parents.filter(|&dir| plan.action(dir) == Some(Action::Merge)).collect();
+        // The user has shut the destination itself, unless the snapshot says otherwise.
+        let may_open = |&id: &Id| id != TOP || plan.is_rollback() || !tree.node(TOP).is_implied();
+        for id in written_in.into_iter().filter(may_open) {
+            opened_up.ensure(&plan.path(id), Access::WRITE_OK | Access::EXEC_OK).about(&plan.shown_path(id))?;
         }
-        Ok(modes)
+        Ok(())
     }
 
     /// Deepest first, so that closing a directory does not shut us out of those in it.
-    pub(super) fn finish_directories(&mut self, opened_up: &HashMap<Id, u32>) -> Result<()> {
-        let (plan, tree) = (self.plan, &self.plan.snapshot.tree);
-        let on_the_way: HashSet<Id> = plan.snapshot.on_the_way().chain([TOP]).collect();
+    pub(super) fn finish_directories(&mut self, opened_up: &mut OpenedUp<'_>) -> Result<()> {
         let mut outcome = Ok(());
-        for id in (0..tree.len() as Id).rev().filter(|&id| plan.action(id).is_some() && tree.node(id).is_dir()) {
-            let is_restored = match plan.action(id) {
-                Some(Action::Merge) => plan.options.existing != Existing::Skip && !on_the_way.contains(&id),
-                _ => plan.writes(id) && (id != TOP || !plan.snapshot.is_partial()),
-            };
-            let path = tree.path(id);
-            let finished = match opened_up.get(&id) {
-                _ if is_restored && !tree.node(id).is_implied() => self
-                    .beneath
-                    .open_dir(&path)
-                    .about(&path)
-                    .and_then(|dir| self.give_attributes(id, Handle::Open(dir.as_fd()), &tree.node(id).meta())),
-                Some(&mode) => self
-                    .beneath
-                    .dir(&path)
-                    .and_then(|dir| Ok(rustix::fs::chmod(host::proc_path(dir), Mode::from_raw_mode(mode))?))
-                    .about(&path),
-                None => Ok(()),
-            };
-            outcome = outcome.and(finished);
+        for id in self.plan.finished_directories() {
+            outcome = outcome
+                .and(self.finish_directory(id, opened_up).or_else(|error| Err(error).about(&self.plan.path(id))));
         }
         outcome
+    }
+
+    fn finish_directory(&mut self, id: Id, opened_up: &mut OpenedUp<'_>) -> io::Result<()> {
+        let (plan, path) = (self.plan, self.plan.path(id));
+        let dir = self.beneath.open_dir(&path)?;
+        let (handle, attributes) = (Handle::Open(dir.as_fd()), self.attributes(id)?);
+        let is_compared = plan.is_rollback() && plan.action(id) == Some(Action::Merge);
+        let mut found_xattrs = Vec::new();
+        if is_compared {
+            found_xattrs = host::xattr::read_open(dir.as_fd())?;
+        }
+        opened_up.close_below(&path);
+        let due = if is_compared { attributes.differences(&handle.meta()?, &found_xattrs) } else { Differences::ALL };
+        attributes.apply(handle, &due, &mut self.remarks)
     }
 }

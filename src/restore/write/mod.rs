@@ -1,13 +1,15 @@
-//! Carrying out a plan: files in parallel and in archive order, then links, then directory modes and times.
+//! Carrying out a plan: files in parallel and in archive order, then links, removals, and last what directories get.
 
 mod directories;
+mod others;
 
 use super::Action;
-use super::attributes::{self, Handle};
+use super::attributes::{Attributes, Differences, Handle};
+use super::opened_up::OpenedUp;
 use super::plan::Plan;
 use crate::error::{About, Error, Remark, Result};
 use crate::host::{self, Beneath, NewFile};
-use crate::member::{Kind, Meta};
+use crate::member::Kind;
 use crate::parallel;
 use crate::snapshot::{Content, Opener};
 use crate::source::fit;
@@ -34,37 +36,30 @@ pub enum Visibility {
     Staged,
 }
 
-/// Writes what `plan` says beneath `top`. Returns remarks on what came back incomplete.
-pub fn run(plan: &mut Plan<'_>, top: BorrowedFd<'_>, visibility: Visibility) -> Result<Vec<Remark>> {
-    let (remarks, failed) = write(plan, top, visibility)?;
-    failed.into_iter().for_each(|id| plan.set(id, Action::LeaveOut));
-    Ok(remarks)
+/// How writing differed from the plan.
+#[derive(Default)]
+pub struct Outcome {
+    pub remarks: Vec<Remark>,
+    /// The members that were left out after all.
+    pub failed: HashSet<Id>,
+    /// How many extras are still there.
+    pub not_removed: u64,
 }
 
-fn write(plan: &Plan<'_>, top: BorrowedFd<'_>, visibility: Visibility) -> Result<(Vec<Remark>, HashSet<Id>)> {
-    let (mut writer, tree) = (Writer::new(plan, top, visibility), &plan.snapshot.tree);
-    // The first name of each file is written, and the others are linked to it. Links share only if their texts do.
-    let mut firsts = HashMap::new();
-    let shared = plan.written().filter(|&id| tree.node(id).nlink > 1 && !tree.node(id).is_dir());
-    let later_names: HashMap<Id, Id> = shared
-        .map(|id| (id, *firsts.entry((tree.node(id).inode, plan.target(id))).or_insert(id)))
-        .filter(|(id, first)| id != first)
-        .collect();
-    let is_copied = |id: Id| tree.node(id).kind() == Kind::File && !later_names.contains_key(&id);
-    plan.snapshot.monitor.expect(
-        "restoring",
-        plan.written().filter(|&id| is_copied(id)).map(|id| tree.stored_len(id)).fold(0, u64::saturating_add),
-    );
-
-    let opened_up = writer.open_up_directories()?;
-    let written = writer.copy_files(is_copied).and_then(|()| {
-        plan.written()
-            .filter(|&id| !tree.node(id).is_dir() && !is_copied(id))
-            .try_for_each(|id| writer.make_other(id, later_names.get(&id).copied()))
-    });
+/// Does what `plan` says beneath `top`.
+pub fn run(
+    plan: &Plan<'_>,
+    top: BorrowedFd<'_>,
+    visibility: Visibility,
+    mut opened_up: OpenedUp<'_>,
+) -> Result<Outcome> {
+    let mut writer = Writer::new(plan, top, visibility);
+    let written = writer.write_all(&mut opened_up);
     // After a failure too, so that no directory stays more open, or more closed, than it should be.
-    let finished = writer.finish_directories(&opened_up);
-    written.and(finished).map(|()| (writer.remarks, writer.failed))
+    let finished = writer.finish_directories(&mut opened_up);
+    let not_removed = written?;
+    finished?;
+    Ok(Outcome { remarks: writer.remarks, failed: writer.failed, not_removed })
 }
 
 struct Writer<'a> {
@@ -92,13 +87,49 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Returns how many extras could not be removed.
+    fn write_all(&mut self, opened_up: &mut OpenedUp<'_>) -> Result<u64> {
+        let (plan, tree) = (self.plan, &self.plan.snapshot.tree);
+        let is_copied = |id: Id| tree.node(id).kind() == Kind::File && !plan.first_names.contains_key(&id);
+        let lengths = plan.written().filter(|&id| is_copied(id)).map(|id| tree.stored_len(id));
+        plan.snapshot.monitor.expect("restoring", lengths.fold(0, u64::saturating_add));
+        // A staged tree has no extras: they go with the old one.
+        let extras = if self.visibility == Visibility::Live { &plan.extras[..] } else { &[] };
+
+        self.open_up_directories(opened_up)?;
+        let mut not_removed = self.remove(extras.iter().filter(|extra| extra.in_the_way_of.is_some()), opened_up)?;
+        self.copy_files(is_copied)?;
+        for id in plan.with_action(Action::Update) {
+            self.update(id).about(&plan.path(id))?;
+        }
+        // Once a file has all the names that it can have, the next is a copy, and the rest are linked to that.
+        let mut copies = HashMap::new();
+        for id in plan.written().filter(|&id| !tree.node(id).is_dir() && !is_copied(id)) {
+            plan.snapshot.monitor.advance(0).about(&plan.path(id))?;
+            let Some(&first) = plan.first_names.get(&id) else {
+                self.make_node(id)?;
+                continue;
+            };
+            if self.make_hard_link(id, *copies.get(&first).unwrap_or(&first))? {
+                copies.insert(first, id);
+            }
+        }
+        if let Some(old_top) = plan.dest.top.filter(|_| self.visibility == Visibility::Staged) {
+            for id in plan.with_action(Action::Keep) {
+                self.link_from(old_top, &plan.path(id), id).about(&plan.path(id))?;
+            }
+        }
+        not_removed += self.remove(extras.iter().filter(|extra| extra.in_the_way_of.is_none()), opened_up)?;
+        Ok(not_removed)
+    }
+
     /// Makes the directories as the archive comes to them, and hands the files to other threads.
     fn copy_files(&mut self, is_copied: impl Fn(Id) -> bool + Sync) -> Result<()> {
         let (plan, top, visibility, tree) = (self.plan, self.top, self.visibility, &self.plan.snapshot.tree);
         let mut maker = Beneath::new(top);
         let files = plan.written().filter_map(|id| {
             if tree.node(id).is_dir() {
-                directories::make_dir(plan, &mut maker, id).err().map(Err)
+                directories::make_dir(plan, &mut maker, id).err().map(|error| Err(error).about(&plan.path(id)))
             } else {
                 is_copied(id).then_some(Ok(id))
             }
@@ -131,108 +162,42 @@ impl<'a> Writer<'a> {
         )
     }
 
-    fn leave_out(&mut self, id: Id, remark: Remark) -> Result<()> {
+    fn leave_out(&mut self, id: Id, remark: Remark) {
         self.failed.insert(id);
         self.remarks.push(remark);
-        Ok(())
+    }
+
+    fn attributes(&mut self, id: Id) -> io::Result<Attributes<'a>> {
+        Ok(Attributes {
+            plan: self.plan,
+            id,
+            meta: self.plan.snapshot.tree.node(id).meta(),
+            xattrs: self.opener.xattrs(id)?,
+        })
     }
 
     fn copy_file(&mut self, id: Id) -> Result<()> {
         let (plan, path) = (self.plan, self.plan.path(id));
-        let (content, xattrs) = match self.opener.open(id).and_then(|content| Ok((content, self.opener.xattrs(id)?))) {
+        let (xattrs, content) = match self.opener.open(id).and_then(|content| Ok((content.xattrs()?, content))) {
             Ok(opened) => opened,
-            Err(error) => return self.leave_out(id, Remark::unreadable(&path, &error)),
+            Err(error) => return Remark::lost(&path, error).map(|remark| self.leave_out(id, remark)),
         };
+        let attributes = Attributes { plan, id, meta: content.meta, xattrs };
         let (dir, name) = self.beneath.parent(&path).about(&path)?;
         let mut fill = |file: &File| {
             copy(plan, &content, file, &mut self.buffer)?;
-            note_failures(
-                &mut self.remarks,
-                &path,
-                attributes::apply(Handle::Open(file.as_fd()), &content.meta, &xattrs, plan.options.preserve),
-            );
-            io::Result::Ok(())
+            attributes.apply(Handle::Open(file.as_fd()), &Differences::ALL, &mut self.remarks)
         };
-        let written = if self.visibility == Visibility::Staged {
+        if self.visibility == Visibility::Staged {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            rustix::fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR)
-                .map_err(Into::into)
-                .and_then(|file| fill(&file.into()))
-        } else {
-            NewFile::create(dir)
-                .and_then(|new| fill(&new.file).and_then(|()| new.publish(name, clear_way(plan, id, dir, name)?)))
-        };
-        written.about(&path)
-    }
-
-    /// Makes a symlink, a special file, or another name for `first`.
-    fn make_other(&mut self, id: Id, first: Option<Id>) -> Result<()> {
-        let (plan, tree) = (self.plan, &self.plan.snapshot.tree);
-        let (path, meta) = (plan.path(id), tree.node(id).meta());
-        plan.snapshot.monitor.advance(0).about(&path)?;
-        if first.is_some_and(|first| self.failed.contains(&first)) {
-            return self.leave_out(
-                id,
-                Remark::exception(&path, "unreadable", "left out: so was the member that it is a hard link to"),
-            );
+            let file = File::from(rustix::fs::openat(dir, name, flags, Mode::RUSR | Mode::WUSR).about(&path)?);
+            fill(&file).about(&path)?;
+            return host::close(file).about(&path);
         }
-        let (first_path, mut other) = (first.map(|first| tree.path(first)), Beneath::new(self.top));
-        let first = first_path.as_ref().map(|path| other.parent(path)).transpose().about(&path)?;
-        let (dir, name) = self.beneath.parent(&path).about(&path)?;
-        let made = host::via_temporary_name(dir, name, clear_way(plan, id, dir, name).about(&path)?, |name| {
-            match (first, meta.kind) {
-                (Some((first_dir, first_name)), _) => {
-                    rustix::fs::linkat(first_dir, first_name, dir, name, AtFlags::empty())
-                }
-                (None, Kind::Symlink) => rustix::fs::symlinkat(plan.target(id), dir, name),
-                (None, kind) => rustix::fs::mknodat(
-                    dir,
-                    name,
-                    host::file_type(kind),
-                    Mode::RUSR,
-                    rustix::fs::makedev(meta.device.0, meta.device.1),
-                ),
-            }
-        });
-        match made {
-            // Devices need privilege, some filesystems have no links, and no link can be empty. The rest can go on.
-            Err(error)
-                if Errno::from_io_error(&error) == Some(Errno::PERM)
-                    || (meta.kind == Kind::Symlink && plan.target(id).is_empty()) =>
-            {
-                self.leave_out(
-                    id,
-                    Remark::exception(
-                        &path,
-                        "not-permitted",
-                        format!("left out: the {} cannot be made here: {error}", meta.kind.name()),
-                    ),
-                )
-            }
-            Ok(()) if first.is_none() => {
-                let handle =
-                    rustix::fs::openat(dir, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
-                        .about(&path)?;
-                let stat = rustix::fs::fstat(&handle).about(&path)?;
-                if host::meta(&stat).kind != meta.kind || stat.st_nlink != 1 {
-                    return Err(io::Error::other("something else took its place during the restore")).about(&path);
-                }
-                self.give_attributes(id, Handle::Path(handle.as_fd()), &meta)
-            }
-            made => made.about(&path),
-        }
+        let new = NewFile::create(dir).about(&path)?;
+        fill(&new.file).about(&path)?;
+        new.publish(name, clear_way(plan, id, dir, name).about(&path)?).about(&path)
     }
-
-    fn give_attributes(&mut self, id: Id, handle: Handle<'_>, meta: &Meta) -> Result<()> {
-        let path = self.plan.snapshot.tree.path(id);
-        let xattrs = self.opener.xattrs(id).about(&path)?;
-        note_failures(&mut self.remarks, &path, attributes::apply(handle, meta, &xattrs, self.plan.options.preserve));
-        Ok(())
-    }
-}
-
-fn note_failures(remarks: &mut Vec<Remark>, path: &[u8], failures: Vec<(&'static str, String)>) {
-    remarks.extend(failures.into_iter().map(|(code, message)| Remark::exception(path, code, message)));
 }
 
 /// Returns whether `id` may replace what has its name. An empty directory there goes now, since no rename removes it.

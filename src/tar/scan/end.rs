@@ -31,6 +31,9 @@ impl Scanner<'_> {
         is_header: bool,
         is_zero: bool,
     ) -> Result<bool, Stop> {
+        if is_header && self.is_at_late_record() {
+            return self.read_late_record().map(|()| false);
+        }
         let Some(end) = &mut self.end else { return Ok(true) };
         // Old writers fill out the last record with what their buffer held before.
         let in_last_record = offset < (end.offset + 2 * BLOCK).next_multiple_of(RECORD);

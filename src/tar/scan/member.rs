@@ -53,6 +53,8 @@ impl Scanner<'_> {
             size: if kind == Kind::File { stored } else { 0 },
             device: (pax.device.0.unwrap_or(device.0), pax.device.1.unwrap_or(device.1)),
         };
+        let has_owner = (member.meta.uid, member.meta.gid) != (0, 0) || pax.names_owner || header.names_owner();
+        self.record.has_owners |= has_owner;
         member.offset = pending.offset.unwrap_or(offset);
         member.xattrs.clear();
         if has_records && let Some(entry) = std::mem::take(&mut pax.xattrs).apply(member, &mut self.accounts)? {
@@ -62,6 +64,10 @@ impl Scanner<'_> {
         }
         member.listing = pax.listing.take().filter(|_| kind == Kind::Dir);
         member.extents = None;
+        if let Some(text) = pax.record.take() {
+            self.count_kept(text.len() as u64)?;
+            self.take_record(&text);
+        }
         if has_data
             && kind == Kind::File
             && (flag == b'S' || pax.sparse.size.is_some() || pax.sparse.major.is_some() || !pax.sparse.map.is_empty())
@@ -103,7 +109,7 @@ impl Scanner<'_> {
     }
 
     /// Counts `bytes` that a member needs in memory beyond what any member does.
-    fn count_kept(&mut self, bytes: u64) -> Result<(), Stop> {
+    pub(super) fn count_kept(&mut self, bytes: u64) -> Result<(), Stop> {
         self.require_room_to_keep(bytes)?;
         self.totals.kept += bytes;
         Ok(())

@@ -2,6 +2,7 @@
 
 mod end;
 mod member;
+mod record;
 
 use super::header::{self, Header};
 use super::pax::Pax;
@@ -10,6 +11,7 @@ use crate::host::{self, accounts::Accounts};
 use crate::limits::{self, Quotas};
 use crate::member::Member;
 use crate::observation::{Code, Observation, Observations};
+use crate::omit::PackRecord;
 use crate::source::Stream;
 use crate::tar_block::{self, RECORD, SIZE};
 use end::End;
@@ -37,6 +39,8 @@ pub struct Scanned {
     pub accounts: Accounts,
     /// The data of each member that too many zeros follow, which may have begun within it.
     pub before_zeros: Vec<Range<u64>>,
+    /// What it says of itself, and whether its members have owners.
+    pub record: PackRecord,
 }
 
 /// How much has been read, as the quotas count it.
@@ -115,9 +119,12 @@ pub fn scan(
         previous_data: 0..0,
         accounts: Accounts::default(),
         before_zeros: Vec::new(),
+        record: PackRecord::default(),
+        late_record: Vec::new(),
     };
     scanner.run()?;
-    Ok(Scanned { accounts: scanner.accounts, before_zeros: scanner.before_zeros })
+    scanner.finish_late_record();
+    Ok(Scanned { accounts: scanner.accounts, before_zeros: scanner.before_zeros, record: scanner.record })
 }
 
 struct Scanner<'a> {
@@ -144,6 +151,9 @@ struct Scanner<'a> {
     previous_data: Range<u64>,
     accounts: Accounts,
     before_zeros: Vec<Range<u64>>,
+    record: PackRecord,
+    /// The parts so far of a record after the end marker.
+    late_record: Vec<u8>,
 }
 
 impl Scanner<'_> {

@@ -197,19 +197,22 @@ impl Builder {
     }
 
     /// To be called when all members are in. Notes what the dumps among them lack, and puts renamed nodes in order.
-    pub fn settle_dumps(&mut self, seen: &mut Observations) -> io::Result<()> {
+    /// Returns the paths that are taken to have been excluded from them.
+    pub fn settle_dumps(&mut self, seen: &mut Observations) -> io::Result<Vec<Vec<u8>>> {
         // An archive on its own has not been through `add_dump`. Listings in an image's layers mean nothing.
         if !self.is_oci_layer && !self.dumps.listings.is_empty() {
             self.end_dump();
         }
         let Dumps { unheld, has_renames, .. } = std::mem::take(&mut self.dumps);
-        if let Err(refusal) = self.mark_missing(unheld, seen) {
+        let missing = self.missing(&unheld);
+        let excluded = self.excluded(&unheld, &missing);
+        if let Err(refusal) = self.mark_missing(missing, seen) {
             seen.push(refusal.into_finding()?);
         }
         if has_renames {
             self.put_directories_first(seen);
         }
-        Ok(())
+        Ok(excluded)
     }
 
     /// Numbers the nodes anew, so that each directory comes before what it holds. No name can be found after this.

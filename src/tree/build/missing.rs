@@ -57,6 +57,9 @@ impl Unheld {
     }
 }
 
+/// The layer that first listed a file, its directory and its name.
+type Missing<'a> = (u8, Id, &'a [u8]);
+
 /// An exclusion that would account for a file.
 #[derive(PartialEq, Eq, Hash)]
 enum Pattern<'a> {
@@ -84,12 +87,20 @@ impl Builder {
         self.nodes.iter().filter(|node| !node.is_dir()).all(is_recent)
     }
 
-    /// Adds a node for each file of `unheld` that is missing, and one finding for them all.
-    pub(super) fn mark_missing(&mut self, unheld: Unheld, seen: &mut Observations) -> Result<(), Refusal> {
-        if unheld.files.is_empty() {
-            return Ok(());
-        }
-        let mut missing = self.missing(&unheld);
+    /// The path of each file of `unheld` that is neither `missing` nor held by a later dump.
+    pub(super) fn excluded(&self, unheld: &Unheld, missing: &[Missing<'_>]) -> Vec<Vec<u8>> {
+        let missing: HashSet<(Id, &[u8])> = missing.iter().map(|&(_, dir, name)| (dir, name)).collect();
+        let is_excluded =
+            |(dir, name): &&(Id, Vec<u8>)| !missing.contains(&(*dir, &name[..])) && self.child(*dir, name).is_none();
+        unheld.files.keys().filter(is_excluded).map(|(dir, name)| path::join(&self.path(*dir), name)).collect()
+    }
+
+    /// Adds a node for each file that is missing, and one finding for them all.
+    pub(super) fn mark_missing(
+        &mut self,
+        mut missing: Vec<Missing<'_>>,
+        seen: &mut Observations,
+    ) -> Result<(), Refusal> {
         missing.sort_unstable();
         let Some(&(layer, dir, name)) = missing.first() else { return Ok(()) };
         let example = path::join(&self.path(dir), name);
@@ -117,8 +128,11 @@ impl Builder {
         self.push(dir, name, Node { flags: Node::MISSING | Node::GONE, ..Node::new_zeroed() }).map(drop)
     }
 
-    /// The layer, the directory and the name of each file that no exclusion accounts for.
-    fn missing<'a>(&self, unheld: &'a Unheld) -> Vec<(u8, Id, &'a [u8])> {
+    /// Each file that no exclusion accounts for.
+    pub(super) fn missing<'a>(&self, unheld: &'a Unheld) -> Vec<Missing<'a>> {
+        if unheld.files.is_empty() {
+            return Vec::new();
+        }
         let held = (1..self.nodes.len() as Id).filter(|&id| !self.nodes[id as usize].is_dir());
         let held_extensions: HashSet<&[u8]> = held.filter_map(|id| extension(self.name(id))).collect();
         let pattern = |dir: Id, name: &'a [u8]| match extension(name) {

@@ -57,6 +57,7 @@ pub struct Builder {
     summary: Summary,
     most_members: u64,
     strip: usize,
+    stripped_tops: Vec<Vec<u8>>,
     scratch: Vec<u8>,
 }
 
@@ -112,6 +113,7 @@ impl Builder {
             summary: Summary::default(),
             most_members: most_members.min(u64::from(Id::MAX) / 2),
             strip,
+            stripped_tops: Vec::new(),
             scratch: Vec::new(),
         };
         let top = builder.implied_dir();

@@ -61,11 +61,27 @@ impl Builder {
         if !self.outlasts_stripping(&spelling) {
             return Ok(());
         }
+        if self.strip > 0 {
+            self.note_stripped_top(&member.path);
+        }
         if member.path.starts_with(b"/") {
             warn(Observation::new(Code::AbsoluteName, "the name's leading `/` is dropped"));
         }
         let node = if member.hard_link { self.hard_link(member)? } else { self.node_for(member)? };
         self.put(path, Node { dots: spelling.dots, ..node }, warn)
+    }
+
+    fn note_stripped_top(&mut self, stored: &[u8]) {
+        let top = || path::components(stored).take(self.strip);
+        if self.stripped_tops.last().is_none_or(|last| !path::components(last).eq(top())) {
+            let top = top().collect::<Vec<_>>().join(&b'/');
+            self.stripped_tops.push(top);
+        }
+    }
+
+    /// The directories that stripping has taken off the names so far.
+    pub fn stripped_tops(&self) -> &[Vec<u8>] {
+        &self.stripped_tops
     }
 
     /// Writes `stored` to `path` as a path in the tree. `what` says in a refusal which name it is.

@@ -1,0 +1,41 @@
+//! Reading what a pack says of itself: in a comment on its first member, and after its end marker.
+
+use super::{Scanner, Stop};
+use crate::observation::{Code, Observation};
+use crate::omit::PackRecord;
+use crate::tar::LATE_RECORD_NAME;
+use crate::tar::pax::Pax;
+
+impl Scanner<'_> {
+    pub(super) fn take_record(&mut self, text: &[u8]) {
+        match PackRecord::decode(text) {
+            Ok(record) => self.record.merge(record),
+            Err(_) => self.seen.push(Observation::new(Code::BadPax, "the record of what the pack left out is damaged")),
+        }
+    }
+
+    /// Whether the header that was just read starts a part of a record after the end marker.
+    pub(super) fn is_at_late_record(&self) -> bool {
+        let mut name = Vec::new();
+        self.header.name_into(&mut name);
+        self.header.type_flag() == b'g' && name == LATE_RECORD_NAME
+    }
+
+    pub(super) fn read_late_record(&mut self) -> Result<(), Stop> {
+        let mut pax = Pax::default();
+        pax.read(&self.extension()?)?;
+        self.pending.len = 0;
+        let part = pax.record.unwrap_or_default();
+        self.count_size(super::BLOCK)?;
+        self.count_kept(part.len() as u64)?;
+        self.late_record.extend(part);
+        Ok(())
+    }
+
+    pub(super) fn finish_late_record(&mut self) {
+        let text = std::mem::take(&mut self.late_record);
+        if !text.is_empty() {
+            self.take_record(&text);
+        }
+    }
+}
