@@ -136,3 +136,17 @@ fn compressed_sides_in_different_orders_are_compared_by_their_bytes() {
     }
     scratch.sh("zstd -q a b; exits 1 tarview diff a.zst b.zst; same \"$(xargs < $OUT)\" 'content 11 content sparse'");
 }
+
+#[test]
+fn a_name_that_git_refuses_does_not_spoil_the_patch() {
+    sh(r#"
+        mkdir -p a b/{GIT~1,'.git '}
+        echo new | tee b/{file,GIT~1/x,'.git /x','back\.git'}
+        ln -s file b/.gitmodules
+
+        exits 1 tarview diff --patch a b
+        (cd a; git apply $OUT)
+
+        same "$(ls -A a)" file
+    "#);
+}

@@ -4,11 +4,14 @@
 
 mod support;
 
+mod access;
 mod acls;
 mod cache;
 mod codecs;
+mod destinations;
 mod diff;
 mod dumps;
+mod exclusions;
 mod faults;
 mod guide;
 mod image_quirks;
@@ -21,10 +24,14 @@ mod listing;
 mod own_trouble;
 mod pack;
 mod pack_live;
+mod pack_output;
 mod restore;
+mod rollback;
 mod salvage;
 mod strict_restorer;
+mod summaries;
 mod top;
 mod tree;
 mod users;
 mod validation;
+mod workspace;

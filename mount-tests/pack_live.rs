@@ -186,15 +186,16 @@ fn a_member_that_kept_changing_replaces_a_file_only_by_force() {
     sh(&format!(
         r#"{BUSY}
         busy ws/db 48M
+        echo old > ws/db-wal
         exits 1 tarview pack ws first.tar.gz
         kill $writer
         tarview pack first.tar.gz p.tar.zst
-        echo good > ws/db
+        echo good | tee ws/db ws/db-wal
 
         for how in --overwrite --delete --replace; do
             exits 1 tarview restore $how p.tar.zst ws
             said 'db: ' --force
-            same "$(cat ws/db)" good
+            same "$(cat ws/db ws/db-wal | xargs)" 'good good'
         done
         exits 0 tarview restore p.tar.zst fresh
         said 'db: it kept changing'

@@ -100,9 +100,10 @@ pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Chan
     let is_comparable = |&(old, new): &(Option<Id>, Option<Id>)| {
         let (snapshot, id) = old.map(|id| (a, id)).or(new.map(|id| (b, id))).expect("one side has the path");
         let path = snapshot.tree.path(id);
-        !path::prefixes(&path).any(|prefix| unreadable.contains(prefix))
-            && (old.is_some() || !is_ignored(a, &path, snapshot.tree.node(id).is_dir()))
-            && (new.is_some() || !is_ignored(b, &path, snapshot.tree.node(id).is_dir()))
+        let is_tracked = snapshot.git_ignores().is_some_and(|ignores| ignores.tracks(&path));
+        let lacking = if old.is_none() { Some(a) } else { new.is_none().then_some(b) };
+        let is_ignored = lacking.is_some_and(|lacking| is_ignored(lacking, &path, snapshot.tree.node(id).is_dir()));
+        !path::prefixes(&path).any(|prefix| unreadable.contains(prefix)) && (is_tracked || !is_ignored)
     };
     let pairs = || pairs(a, b).filter(|pair| !has_gaps || is_comparable(pair));
     let undecided = |(old, new): (Option<Id>, Option<Id>)| {

@@ -1,7 +1,7 @@
 //! What git ignores, read from its own files. Git is never run, since a workspace's configuration can run programs.
 
 use super::patterns::{is_in_git, parse, verdict};
-use super::record::{IgnoreFiles, Rule, RuleKind, Text};
+use super::record::{IgnoreFiles, PackRecord, Rule, RuleKind, Text};
 use crate::path::{self, Shown};
 use crate::{host, limits};
 use etcetera::BaseStrategy;
@@ -39,6 +39,21 @@ impl GitIgnores {
         let mut ignores = GitIgnores::default();
         levels.iter().cloned().for_each(|files| ignores.add_level(files));
         ignores
+    }
+
+    /// The rules by which a pack left things out, if it did so by git's. All of its `members` count as tracked.
+    pub fn of_pack(record: &PackRecord, members: impl Iterator<Item = Vec<u8>>) -> Option<GitIgnores> {
+        let (top, levels) = record.rules.iter().rev().find_map(|rule| match &rule.kind {
+            RuleKind::Gitignore(levels) => Some((&rule.top.0, levels)),
+            _ => None,
+        })?;
+        let tracked = members.map(|path| path::join(top, &path)).collect();
+        Some(GitIgnores { top: top.clone(), tracked, ..GitIgnores::from_record(levels) })
+    }
+
+    /// Takes the directory at `path` as the top of the tree.
+    pub fn move_top(&mut self, path: &[u8]) {
+        self.top = path::normalize(&path::join(&self.top, path));
     }
 
     pub fn to_rule(&self) -> Rule {
@@ -151,8 +166,12 @@ fn git_dir(dir: &[u8], read: ReadFile<'_>) -> io::Result<Option<Vec<u8>>> {
     let own = path::join(dir, b".git");
     // In a submodule or a linked worktree, it is a file that names the directory.
     let named = read(&own)?.and_then(|text| Some(resolve(dir, text.strip_prefix(b"gitdir: ")?.trim_ascii_end())));
-    let git_dir = named.unwrap_or(own);
-    Ok(read(&path::join(&git_dir, b"HEAD"))?.map(|_| git_dir))
+    let has_head = |git_dir: &[u8]| read(&path::join(git_dir, b"HEAD")).map(|head| head.is_some());
+    match named {
+        Some(git_dir) if has_head(&git_dir)? => Ok(Some(git_dir)),
+        Some(_) => Err(unusable(&own, "the repository that it names is not there, so tracked files are not known")),
+        None => Ok(has_head(&own)?.then_some(own)),
+    }
 }
 
 fn unusable(path: &[u8], cause: impl std::fmt::Display) -> io::Error {

@@ -67,9 +67,6 @@ pub struct PackRecord {
     /// The user and the group of the top, which is no member.
     #[serde(skip_serializing_if = "is_default")]
     pub top_owner: Option<(u32, u32)>,
-    /// Whether a member with no xattrs really had none.
-    #[serde(skip_serializing_if = "is_default")]
-    pub has_xattrs: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub rules: Vec<Rule>,
     /// What was left out by no rule, with all below it: it was unreadable, or of a kind that was not taken.
@@ -101,7 +98,6 @@ impl PackRecord {
     pub fn merge(&mut self, other: PackRecord) {
         self.has_owners |= other.has_owners;
         self.top_owner = self.top_owner.or(other.top_owner);
-        self.has_xattrs |= other.has_xattrs;
         self.rules.extend(other.rules);
         self.rules.dedup();
         self.omitted.extend(other.omitted);
@@ -110,7 +106,7 @@ impl PackRecord {
 
     /// The record of a tree that is made of the contents of the directories `tops`.
     pub fn below(&self, tops: impl IntoIterator<Item = impl AsRef<[u8]>>) -> PackRecord {
-        let mut record = PackRecord { has_owners: self.has_owners, has_xattrs: self.has_xattrs, ..Self::default() };
+        let mut record = PackRecord { has_owners: self.has_owners, ..Self::default() };
         if self.rules.is_empty() && self.omitted.is_empty() && self.changing.is_empty() {
             return record;
         }

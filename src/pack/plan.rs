@@ -103,7 +103,6 @@ impl<'a> Plan<'a> {
         let (preserve, record) = (self.options.preserve, &mut self.record);
         record.has_owners &= preserve.owners;
         record.top_owner = record.has_owners.then_some(self.top_owner);
-        record.has_xattrs &= preserve.xattrs;
         record.omitted.extend(self.remarks.iter().filter_map(omitted_path));
         if !record.is_empty() && record.encode().len() <= LONGEST_RECORD {
             let first = self.members().next();

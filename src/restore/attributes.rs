@@ -1,8 +1,8 @@
 //! Giving an inode a member's owner, xattrs, mode and time, and telling which of those it lacks.
 
+use super::Existing;
 use super::owners::{Owners, Ownership};
 use super::plan::Plan;
-use super::{Action, Existing};
 use crate::acl::{self, Acl};
 use crate::error::Remark;
 use crate::host;
@@ -118,6 +118,8 @@ impl Attributes<'_> {
             if self.meta.gid != owner.1 && self.meta.gid != top.1 {
                 access.lose_group();
             }
+        } else if self.plan.inherits_other_group(self.id) {
+            access.lose_group();
         }
         access
     }
@@ -135,13 +137,15 @@ impl Attributes<'_> {
         let is_compared = |name: &[u8]| name != acl::ACCESS && self.restores(name);
         let is_stored = |name: &[u8]| self.xattrs.iter().any(|(stored, _)| stored == name);
         let is_surplus = |name: &&Vec<u8>| self.restores(name) && !is_stored(name) && self.plan.records_xattr(name);
+        // An earlier run may have given it the present time.
+        let is_touched = self.plan.options.touch && self.meta.kind != Kind::Dir;
         let (stored, now) = (self.meta.mtime, found.mtime);
         Differences {
             owner: owner != (found.uid, found.gid),
             access: self.meta.kind != Kind::Symlink && !self.has_access(found, found_xattrs, owner),
             xattrs: self.xattrs.iter().any(|xattr| is_compared(&xattr.0) && !found_xattrs.contains(xattr)),
             // A snapshot in whole seconds says nothing of fractions.
-            time: stored.secs != now.secs || (stored.nanos != now.nanos && stored.nanos != 0),
+            time: !is_touched && (stored.secs != now.secs || (stored.nanos != now.nanos && stored.nanos != 0)),
             surplus: found_xattrs.iter().map(|(name, _)| name).filter(is_surplus).cloned().collect(),
         }
     }
@@ -232,6 +236,26 @@ impl Attributes<'_> {
         }
     }
 
+    /// Whether an ACL that the inode has, or has inherited, would let in people whom the member did not.
+    fn must_have_no_acl(&self, handle: Handle<'_>) -> bool {
+        let (plan, is_access) = (self.plan, |(name, _): &(Vec<u8>, Vec<u8>)| name == acl::ACCESS);
+        if plan.records_xattr(acl::ACCESS) {
+            return true;
+        }
+        let Some(old_top) = plan.dest.top.filter(|_| plan.writes(self.id) && plan.found_alike(self.id).is_some())
+        else {
+            return false;
+        };
+        let Handle::Open(file) = handle else { return true };
+        if host::xattr::read_open(file).is_ok_and(|xattrs| !xattrs.iter().any(is_access)) {
+            return false;
+        }
+        // It inherits only if what it replaces had an ACL too.
+        let (mut beneath, path) = (host::Beneath::new(old_top), plan.path(self.id));
+        let replaced = beneath.parent(&path).and_then(|(dir, name)| host::xattr::read(dir, name));
+        !replaced.is_ok_and(|xattrs| xattrs.iter().any(is_access))
+    }
+
     fn give_access(&self, handle: Handle<'_>, before: &Meta, owner: (u32, u32), notes: &mut Notes<'_>) {
         let (plan, mut access) = (self.plan, self.access(owner));
         let is_rollback = plan.options.existing == Existing::Delete;
@@ -244,9 +268,7 @@ impl Attributes<'_> {
                 access.lose_named_entries();
             }
         }
-        // An ACL that it has or has inherited would let in people whom the stored mode does not.
-        let is_new = plan.action(self.id) == Some(Action::Create);
-        if !has_acl && (!is_new || (is_rollback && plan.records_xattr(acl::ACCESS))) {
+        if !has_acl && self.must_have_no_acl(handle) {
             notes.unless_done("mode", "its mode is", handle.remove_xattr(acl::ACCESS));
         }
         let mut mode = access.apply_to(self.special_bits(owner));

@@ -70,8 +70,7 @@ pub fn require_no_slip(plan: &Plan<'_>) -> Result<()> {
         Some(dir) => {
             let path = tree.path(dir);
             let dir = Shown(&path);
-            let why =
-                format!("it looks like the snapshot's {dir}, and not its top; give --from {dir}, or else --force");
+            let why = format!("it looks like the snapshot's subdirectory {dir}; give --from {dir}, or else --force");
             Err(refusal(plan, why))
         }
         None => Ok(()),

@@ -9,6 +9,7 @@ mod opened_up;
 mod owners;
 mod plan;
 mod replace;
+mod torn;
 mod unchanged;
 mod write;
 

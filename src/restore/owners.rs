@@ -72,6 +72,13 @@ impl Plan<'_> {
         }
     }
 
+    /// Whether `id` inherits another group than the top's, which is the one that its stored mode is meant for.
+    pub fn inherits_other_group(&self, id: Id) -> bool {
+        let Owners::Inherited(owners) = &self.owners else { return false };
+        let of_top = owners[TOP as usize].1.unwrap_or_else(|| getegid().as_raw());
+        owners[id as usize].1.is_some_and(|group| group != of_top)
+    }
+
     /// Whether the user asked for these owners, so that failing to give them is an exception.
     pub fn are_owners_asked_for(&self) -> bool {
         self.options.owner.is_some() || (self.options.preserve.owners && matches!(self.owners, Owners::Stored))

@@ -4,7 +4,7 @@ use super::extras::{self, Extra};
 use super::opened_up::OpenedUp;
 use super::owners::Owners;
 use super::write::Outcome;
-use super::{Action, Existing, RestoreOptions, RestoreReport, guards, links, unchanged};
+use super::{Action, Existing, RestoreOptions, RestoreReport, guards, links, torn, unchanged};
 use crate::error::{About, Error, Remark, Result};
 use crate::host::{self, Beneath, mountinfo};
 use crate::member::{Kind, Meta};
@@ -53,6 +53,8 @@ pub struct Plan<'a> {
     actions: Vec<Option<Action>>,
     /// For each node, if the destination exists.
     found: Vec<Option<Found>>,
+    /// The directories that lead to what was asked for, and were not asked for themselves.
+    pub on_the_way: HashSet<Id>,
     pub owners: Owners,
     pub top_owner: (u32, u32),
     /// The namespaces, such as `user`, in which any member has an xattr.
@@ -85,6 +87,7 @@ impl<'a> Plan<'a> {
             dest,
             actions: vec![None; snapshot.tree.len()],
             found: Vec::new(),
+            on_the_way: snapshot.on_the_way().collect(),
             owners: Owners::Stored,
             top_owner: snapshot.top_owner(),
             xattr_namespaces: HashSet::new(),
@@ -111,11 +114,11 @@ impl<'a> Plan<'a> {
         }
         links::judge(&mut plan)?;
         extras::spare_what_is_not_replaced(&mut plan);
+        plan.note_xattr_namespaces();
         if plan.is_rollback() {
-            plan.note_xattr_namespaces();
             unchanged::find(&mut plan)?;
         }
-        plan.keep_files_over_torn_members();
+        torn::keep_what_is_there(&mut plan);
         plan.choose_first_names();
         Ok(plan)
     }
@@ -225,6 +228,7 @@ impl<'a> Plan<'a> {
             }
             _ if is_dir && node.is_dir() => Some(Action::Merge),
             Existing::Skip => Some(Action::Keep),
+            Existing::Delete if self.on_the_way.contains(&id) => None,
             Existing::Delete => Some(Action::Overwrite),
             Existing::Overwrite if !is_dir || host::list(beneath.open_dir(&path)?)?.is_empty() => {
                 Some(Action::Overwrite)
@@ -238,6 +242,7 @@ impl<'a> Plan<'a> {
         let others = if others > 0 { format!(" (and so do {others} more)") } else { String::new() };
         let (problem, way_on) = match self.options.existing {
             Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
+            Existing::Delete => ("is no directory, and lies outside the paths that were given", "remove it first"),
             _ => ("exists already", "use --overwrite or --skip-existing"),
         };
         let deleting = match (self.dest.file_name, self.snapshot.is_whole()) {
@@ -258,24 +263,9 @@ impl<'a> Plan<'a> {
 
     /// Whether a member that has no xattr of this name is known to have had none.
     pub fn records_xattr(&self, name: &[u8]) -> bool {
-        let is_recorded = self.snapshot.record.has_xattrs || self.xattr_namespaces.contains(namespace(name));
+        let is_recorded = self.xattr_namespaces.contains(namespace(name));
         // The system labels every file by itself.
         is_recorded && name != b"security.selinux"
-    }
-
-    /// A file that is there is likely to be better than a member that kept changing while it was packed.
-    fn keep_files_over_torn_members(&mut self) {
-        for path in &self.snapshot.record.changing {
-            let Some(id) = self.snapshot.tree.lookup(&path.0).filter(|&id| self.writes(id)) else { continue };
-            if self.found_alike(id).is_some() && !self.options.force {
-                self.set(id, Action::Keep);
-                let message = "left as it is: the member kept changing while it was packed; --force restores it";
-                self.remarks.push(Remark::exception(&self.path(id), "kept-changing", message));
-            } else {
-                let message = "it kept changing while it was packed, so it may hold no state that it ever had";
-                self.remarks.push(Remark::note(&self.path(id), "kept-changing", message));
-            }
-        }
     }
 
     /// One name of each file is written, or is there already, and the others are linked to it.

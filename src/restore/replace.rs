@@ -50,6 +50,9 @@ pub fn require_possible(plan: &Plan<'_>) -> Result<()> {
             let times = Timestamps { last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT }, last_modification };
             let _ = rustix::fs::utimensat(&parent, ".", &times, AtFlags::empty());
         }
+        if tried.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            return tried.about(path::bytes(dest));
+        }
         tried
             .map_err(|error| cannot_swap(&format_args!("it cannot be swapped for another directory here ({error})")))?;
     }

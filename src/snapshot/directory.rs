@@ -206,7 +206,7 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let repository = repository.transpose().about(name)?;
     let record = match &ours {
         Some(_) => Stored::ask_record(top.as_fd()).and_then(|text| Ok(PackRecord::decode(&text)?)).about(name)?,
-        None => PackRecord { has_owners: true, has_xattrs: true, ..PackRecord::default() },
+        None => PackRecord { has_owners: true, ..PackRecord::default() },
     };
 
     options.monitor.expect("listing", 0);

@@ -13,6 +13,9 @@ impl Snapshot {
     /// The ignore rules and the tracked files that an archive's own members give.
     pub(super) fn read_git_ignores(&self) -> Result<GitIgnores> {
         let (tree, mut ignores) = (&self.tree, GitIgnores::default());
+        if let Some(recorded) = GitIgnores::of_pack(&self.record, tree.ids().map(|id| tree.path(id))) {
+            return Ok(recorded);
+        }
         let read = |path: &[u8]| {
             let Some(id) = self.follow(path).filter(|&id| tree.node(id).kind() == Kind::File) else { return Ok(None) };
             if tree.node(id).size() > limits::GIT_FILE {

@@ -108,20 +108,28 @@ impl Snapshot {
             let roots = self.roots.clone();
             self = self.with_tree(stripped.tree, roots);
             self.matches = stripped.matches;
+            self.apply_git_ignores(options)?;
         } else {
+            // Before the top moves, since the rules from above it count.
+            self.apply_git_ignores(options)?;
             if let Some(from) = options.from.as_deref().filter(|_| !self.is_directory()) {
                 self.save_index();
                 self = self.moved_to(from)?;
             }
             self.matches = select::find(&self.tree, &options.paths, &self.roots.all())?;
         }
-        if options.gitignore && !self.is_directory() {
-            self.selection.git = Some(self.read_git_ignores()?);
-        }
         self.chosen = self.selection.choose(&self.tree, &self.matches)?;
         self.unmatched =
             self.matches.iter().filter(|found| found.ids.is_empty()).map(|found| found.path.clone()).collect();
         Ok(self)
+    }
+
+    /// A directory has had git's rules applied as it was captured.
+    fn apply_git_ignores(&mut self, options: &OpenOptions) -> Result<()> {
+        if options.gitignore && !self.is_directory() {
+            self.selection.git = Some(self.read_git_ignores()?);
+        }
+        Ok(())
     }
 
     /// The member that `from` leads to.
@@ -133,7 +141,7 @@ impl Snapshot {
     }
 
     /// The same with the member that `from` leads to as its top.
-    pub(super) fn moved_to(self, from: &[u8]) -> Result<Snapshot> {
+    pub(super) fn moved_to(mut self, from: &[u8]) -> Result<Snapshot> {
         let top = self.new_top(from)?;
         if top == TOP {
             return Ok(self);
@@ -143,6 +151,7 @@ impl Snapshot {
         let top_path = self.tree.path(top_dir);
         let roots = self.roots.moved_to(&top_path);
         let tree = links::finish_tree(Builder::from_subtree(&self.tree, top).about(from)?);
+        self.selection.git.iter_mut().for_each(|ignores| ignores.move_top(&top_path));
         let record = self.record.below([top_path]);
         Ok(Snapshot { is_one_file, record, ..self.with_tree(tree, roots) })
     }

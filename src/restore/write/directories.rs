@@ -41,10 +41,9 @@ impl Plan<'_> {
     /// The directories that get their attributes, each after those in it.
     pub(in crate::restore) fn finished_directories(&self) -> Vec<Id> {
         let tree = &self.snapshot.tree;
-        let on_the_way: HashSet<Id> = self.snapshot.on_the_way().collect();
         let is_finished = |&id: &Id| match self.action(id) {
             _ if id == TOP && self.snapshot.is_partial() => false,
-            Some(Action::Merge) if on_the_way.contains(&id) || tree.node(id).is_implied() => false,
+            Some(Action::Merge) if self.on_the_way.contains(&id) || tree.node(id).is_implied() => false,
             Some(Action::Merge) => self.is_rollback() || (self.options.existing == Existing::Overwrite && id != TOP),
             _ => self.writes(id),
         };
