@@ -199,6 +199,8 @@ mod as_root {
             exits 1 nobody tarview pack ws s.tar
             python3 -c 'import tarfile; assert [m.name for m in tarfile.open("s.tar", "r|")] == ["a", "b", "shut"]'
             exits 0 tarview check --strict s.tar
+            exits 0 tarview restore s.tar fresh
+            said 'secret: it was left out'
             touch ws/shut/file ws/stray
 
             exits 2 nobody tarview diff s.tar ws

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 /// A line of shell that damages `ws`. It may fail.
 fn damage() -> impl Strategy<Value = String> {
     let verbs = [
-        "echo more >> $1",
+        "test ! -p $1 && echo more >> $1",
         "test -f $1 && cp -p $1 ../model && tr a-z A-Z < ../model > $1 && touch -r ../model $1",
         "rm -rf $1",
         "rm -rf $1; mkdir -p $1/new; touch $1/new/file",

@@ -28,7 +28,7 @@ pub struct Flags {
 pub fn no_nosymfollow() -> Error {
     Error::Unmet(
         "--links exact needs the mount option nosymfollow, which takes Linux 5.10 and either root or fusermount3 3.17. \
-         For a byte-exact copy, use `tarview restore --preserve=links --outside-links keep`"
+         For a byte-exact copy, use `tarview restore --preserve links`"
             .into(),
     )
 }

@@ -1,5 +1,6 @@
 //! Letting ourselves into our own directories whose modes shut us out, for as long as a restore takes.
 
+use super::owners::own_groups;
 use crate::host::{self, Beneath};
 use rustix::fs::{Access, AtFlags, Mode};
 use std::collections::BTreeMap;
@@ -22,12 +23,15 @@ impl<'a> OpenedUp<'a> {
     pub fn ensure(&mut self, path: &[u8], access: Access) -> io::Result<()> {
         let Some(beneath) = &mut self.beneath else { return Ok(()) };
         let dir = beneath.dir(path)?;
-        let mode = rustix::fs::fstat(dir)?.st_mode & 0o7777;
+        let stat = rustix::fs::fstat(dir)?;
+        let mode = stat.st_mode & 0o7777;
         let is_granted = (mode >> 6) & access.bits() == access.bits();
         if is_granted || rustix::fs::accessat(dir, ".", access, AtFlags::EACCESS).is_ok() {
             return Ok(());
         }
-        if set_mode(dir, mode | 0o700).is_ok() {
+        // The kernel would clear the setgid bit for good, unless we are in the directory's group.
+        let would_lose_bit = mode & 0o2000 != 0 && !own_groups().contains(&stat.st_gid);
+        if !would_lose_bit && set_mode(dir, mode | 0o700).is_ok() {
             self.modes.entry(path.to_vec()).or_insert(mode);
         }
         Ok(())

@@ -40,10 +40,14 @@ impl Owners {
     }
 }
 
+pub fn own_groups() -> Vec<u32> {
+    getgroups().into_iter().flatten().chain([getegid()]).map(|gid| gid.as_raw()).collect()
+}
+
 fn inherit(plan: &Plan<'_>) -> Vec<Ownership> {
     let tree = &plan.snapshot.tree;
     let is_root = geteuid().is_root();
-    let own_groups: Vec<u32> = getgroups().into_iter().flatten().chain([getegid()]).map(|gid| gid.as_raw()).collect();
+    let own_groups = own_groups();
     let as_far_as_we_may =
         |uid: u32, gid: u32| (is_root.then_some(uid), (is_root || own_groups.contains(&gid)).then_some(gid));
     let nearest = plan.dest.real.ancestors().find_map(|dir| rustix::fs::stat(dir).ok());

@@ -120,6 +120,7 @@ impl<'a> Plan<'a> {
         }
         torn::keep_what_is_there(&mut plan);
         plan.choose_first_names();
+        plan.name_what_was_not_packed();
         Ok(plan)
     }
 
@@ -266,6 +267,15 @@ impl<'a> Plan<'a> {
         let is_recorded = self.xattr_namespaces.contains(namespace(name));
         // The system labels every file by itself.
         is_recorded && name != b"security.selinux"
+    }
+
+    /// Whoever gets a new tree should know what it lacks. In a rollback, all of that stays as it is.
+    fn name_what_was_not_packed(&mut self) {
+        if self.dest.top.is_none() && !self.snapshot.is_partial() {
+            let message = "it was left out of the snapshot, or what it held was";
+            let omitted = self.snapshot.record.omitted.iter();
+            self.remarks.extend(omitted.map(|path| Remark::note(&path.0, "not-in-snapshot", message)));
+        }
     }
 
     /// One name of each file is written, or is there already, and the others are linked to it.
