@@ -92,7 +92,7 @@ impl Acl {
         }
     }
 
-    /// Narrows it for a file that gets another group. Those of the old group become others, and anyone may be in the new.
+    /// Narrows it for a file that gets another group. The old group becomes others, and anyone may be in the new.
     pub fn lose_group(&mut self) {
         let old_group = self.effective(Who::OwningGroup);
         let named_groups = self.0.range(Who::Group(0)..Who::Mask);

@@ -33,7 +33,7 @@ pub fn make_dir(plan: &Plan<'_>, beneath: &mut Beneath<'_>, id: Id) -> io::Resul
 }
 
 impl Plan<'_> {
-    /// Whether an entry must have its owner when it appears. A rollback that is run again keeps the owners that it finds.
+    /// Whether an entry must have its owner when it appears. A second run keeps the owners that it finds.
     pub(super) fn needs_owner_before_name(&self) -> bool {
         self.is_rollback() && matches!(self.owners, Owners::Inherited(_))
     }
