@@ -190,6 +190,9 @@ fn a_member_that_kept_changing_replaces_a_file_only_by_force() {
         exits 1 tarview pack ws first.tar.gz
         kill $writer
         tarview pack first.tar.gz p.tar.zst
+        exits 2 tarview pack --on-change fail first.tar.gz other.tar
+        exits 1 tarview pack --on-change skip first.tar.gz other.tar
+        same "$(tar tf other.tar | xargs)" 'calm db-wal'
         echo good | tee ws/db ws/db-wal
 
         for how in --overwrite --delete --replace; do

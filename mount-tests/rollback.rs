@@ -79,6 +79,8 @@ fn a_rollback_equals_the_snapshot_and_touches_nothing_else() {
         let stamps: Vec<_> = before.keys().map(|path| (path, stamp(path))).collect();
         scratch.sh(&format!("sleep 0.01; {IN_WORKSPACE}{}", damage.concat()));
         let undamaged: Vec<_> = stamps.into_iter().filter(|(path, old)| old.is_some() && stamp(path) == *old).collect();
+        // The damage may have reached it through a hard link.
+        scratch.sh("chmod u+r outside/file");
         let outside = recorded(host_tree::read(&scratch.path("outside")));
 
         scratch.sh(ROLL_BACK);
@@ -211,6 +213,10 @@ fn attributes_that_the_snapshot_does_not_record_stay_on_an_unchanged_file() {
         setfattr -x user.k ws/xattr
         tarview restore --delete all.tar ws
         same "$(state)" "$before"
+
+        echo edited >> ws/xattr
+        exits 0 tarview restore --delete plain.tar ws
+        said 'xattr: its xattr user.k is dropped'
     "#);
 }
 

@@ -1,6 +1,6 @@
 //! Deciding which members are written and what each link says, on the captured graph alone.
 
-use super::PackOptions;
+use super::{OnChange, PackOptions};
 use crate::error::{Error, Remark, Result};
 use crate::findings;
 use crate::links::{OutsideLinks, Part, Resolver, Verdict};
@@ -93,10 +93,30 @@ impl<'a> Plan<'a> {
                 ));
             }
         }
+        plan.judge_torn_members()?;
         plan.judge_links()?;
         plan.account()?;
         plan.complete_record();
         Ok(plan)
+    }
+
+    /// A member that kept changing while it was first packed is no better in a repack.
+    fn judge_torn_members(&mut self) -> Result<()> {
+        for path in std::mem::take(&mut self.record.changing) {
+            let Some(id) = self.snapshot.tree.lookup(&path.0).filter(|&id| self.kept[id as usize]) else { continue };
+            let cause = "it kept changing when it was first packed";
+            match self.options.on_change {
+                OnChange::Keep => _ = self.record.changing.insert(path),
+                OnChange::Skip => {
+                    self.kept[id as usize] = false;
+                    self.remarks.push(Remark::exception(&path.0, "skipped", format!("left out: {cause}")));
+                }
+                OnChange::Fail => {
+                    return Err(Error::Unmet(format!("{}: {cause}. Nothing was written", Shown(&path.0))));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn complete_record(&mut self) {

@@ -3,7 +3,7 @@
 use super::Action;
 use super::attributes::{Attributes, Differences};
 use super::plan::{Found, Plan};
-use crate::error::{About, Result};
+use crate::error::{About, Remark, Result};
 use crate::host::{self, Beneath};
 use crate::member::{Kind, Xattrs};
 use crate::snapshot::{Content, Opener};
@@ -55,6 +55,7 @@ pub fn find(plan: &mut Plan<'_>) -> Result<()> {
             plan.set(id, Action::Update);
         }
     }
+    name_lost_xattrs(plan, top);
     // That a directory gets its time back after a change in it goes without saying.
     let mut changed_in: HashSet<Id> = plan.written().map(|id| tree.node(id).parent).collect();
     changed_in.extend(plan.extras.iter().filter_map(|extra| tree.lookup(path::split(&extra.path).0)));
@@ -65,6 +66,19 @@ pub fn find(plan: &mut Plan<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A file that is written anew loses the xattrs that the snapshot does not record.
+fn name_lost_xattrs(plan: &mut Plan<'_>, top: BorrowedFd<'_>) {
+    let (mut beneath, mut remarks) = (Beneath::new(top), Vec::new());
+    let is_file = |&id: &Id| plan.found_alike(id).is_some_and(|found| found.meta.kind == Kind::File);
+    for id in plan.with_action(Action::Overwrite).filter(is_file) {
+        let path = plan.path(id);
+        let xattrs = beneath.parent(&path).and_then(|(dir, name)| host::xattr::read(dir, name)).unwrap_or_default();
+        let unrecorded = xattrs.iter().filter(|(name, _)| !plan.records_xattr(name));
+        remarks.extend(unrecorded.filter_map(|(name, _)| Remark::dropped_xattr(&path, name)));
+    }
+    plan.remarks.extend(remarks);
 }
 
 /// Opens the file that was `found` as `name` in `dir`, to read it or to change its attributes.
