@@ -84,6 +84,9 @@ pub struct Remark {
 }
 
 impl Remark {
+    /// The code for a member that changed each time that it was read, and is stored all the same.
+    pub(crate) const KEPT_CHANGING: &str = "kept-changing";
+
     pub(crate) fn note(path: &[u8], code: &'static str, message: impl Into<String>) -> Self {
         let path = if path.is_empty() { b"." } else { path };
         Remark { path: path.to_vec(), code, message: message.into(), is_exception: false }

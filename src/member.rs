@@ -68,6 +68,8 @@ pub struct Meta {
 
 /// The setuid and setgid bits of a mode.
 pub const SET_ID: u32 = 0o6000;
+/// The setgid bit, with which a directory hands its group down.
+pub const SET_GROUP_ID: u32 = 0o2000;
 
 /// A run of data in a sparse file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]

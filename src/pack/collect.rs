@@ -5,7 +5,7 @@ use super::output::Sink;
 use super::pieces::{Maker, Piece};
 use super::plan::{Plan, omitted_path};
 use super::tasks::{self, OpenFile, Reading, Task};
-use super::{KEPT_CHANGING, OnChange, PackReport, Setback};
+use super::{OnChange, PackReport, Setback};
 use crate::error::Remark;
 use crate::omit::{PackRecord, Text};
 use crate::parallel::{self, Buffers};
@@ -148,7 +148,7 @@ impl<'a> Collector<'a, '_> {
         let is_carried = self.plan.carrier.as_ref().is_some_and(|(id, _)| is_written(id));
         let mut record = if is_carried { PackRecord::default() } else { self.plan.record.clone() };
         record.omitted.extend(self.lost.iter().filter_map(|(_, remark)| omitted_path(remark)));
-        let changing = self.report.remarks.iter().filter(|remark| remark.code == KEPT_CHANGING);
+        let changing = self.report.remarks.iter().filter(|remark| remark.code == Remark::KEPT_CHANGING);
         record.changing.extend(changing.map(|remark| Text(remark.path.clone())));
         record
     }

@@ -25,8 +25,6 @@ use plan::Plan;
 
 /// How often a file that changes is read before it counts as one that keeps changing.
 const TRIES: usize = 3;
-/// The code of the remark on such a file, if it is stored.
-const KEPT_CHANGING: &str = "kept-changing";
 
 /// What to do about a file that changes each time that it is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

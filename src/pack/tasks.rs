@@ -1,6 +1,5 @@
 //! Cutting the archive into pieces before it is written. Where the cuts fall depends on the members alone.
 
-use super::KEPT_CHANGING;
 use super::plan::Plan;
 use crate::error::{About, Error, Remark, Result};
 use crate::member::{Extent, Member};
@@ -124,7 +123,7 @@ impl<'a> OpenFile<'a> {
     /// The remarks for a file that is stored although it was torn.
     pub fn kept_torn(&self) -> Vec<Remark> {
         let message = "it kept changing, and is stored as last read, which may be no state that it ever had";
-        let torn = Remark::exception(&self.member.path, KEPT_CHANGING, message);
+        let torn = Remark::exception(&self.member.path, Remark::KEPT_CHANGING, message);
         self.remarks.iter().cloned().chain([torn]).collect()
     }
 

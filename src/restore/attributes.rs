@@ -1,20 +1,17 @@
 //! Giving an inode a member's owner, xattrs, mode and time, and telling which of those it lacks.
 
-use super::Existing;
 use super::owners::{Owners, Ownership};
 use super::plan::Plan;
 use crate::acl::{self, Acl};
 use crate::error::Remark;
 use crate::host;
-use crate::member::{Kind, Meta, SET_ID, Xattrs};
+use crate::member::{Kind, Meta, SET_GROUP_ID, SET_ID, Xattrs};
 use crate::path::Shown;
 use crate::tree::Id;
 use rustix::fs::{AtFlags, CWD, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
 use rustix::io::Errno;
 use std::io;
 use std::os::fd::BorrowedFd;
-
-const SET_GROUP_ID: u32 = 0o2000;
 
 /// A handle on the very inode, so that nothing swapped in under its name is touched.
 #[derive(Clone, Copy)]
@@ -258,7 +255,6 @@ impl Attributes<'_> {
 
     fn give_access(&self, handle: Handle<'_>, before: &Meta, owner: (u32, u32), notes: &mut Notes<'_>) {
         let (plan, mut access) = (self.plan, self.access(owner));
-        let is_rollback = plan.options.existing == Existing::Delete;
         let mut has_acl = false;
         if access.is_extended() {
             let set = handle.set_xattr(acl::ACCESS, &access.to_xattr());
@@ -279,7 +275,7 @@ impl Attributes<'_> {
             notes.remarks.push(Remark::set_id(&plan.path(self.id)));
         }
         // A directory that hands its group down goes on doing so, as after `chmod 755`.
-        if self.meta.kind == Kind::Dir && !is_rollback {
+        if self.meta.kind == Kind::Dir && !plan.is_rollback() {
             mode |= before.mode & SET_GROUP_ID;
         }
         notes.unless_done("mode", "its mode is", handle.set_mode(mode));

@@ -60,11 +60,8 @@ pub fn require_no_slip(plan: &Plan<'_>) -> Result<()> {
     let in_common = |dir: Id| names.iter().filter(|(name, _)| tree.child(dir, name).is_some()).count();
     let real = path::bytes(plan.dest.real);
     let named_alike = memchr::memchr_iter(b'/', real).filter_map(|slash| tree.lookup(&real[slash + 1..]));
-    let only_entry = |&dir: &Id| {
-        let first = tree.sorted(dir).next().filter(|&id| tree.node(id).is_dir());
-        first.filter(|_| tree.sorted(dir).nth(1).is_none())
-    };
-    let holding_all = std::iter::successors(only_entry(&TOP), only_entry);
+    let only_dir = |&dir: &Id| tree.only_entry(dir).filter(|&id| tree.node(id).is_dir());
+    let holding_all = std::iter::successors(only_dir(&TOP), only_dir);
     let candidates = named_alike.chain(holding_all).filter(|&id| tree.node(id).is_dir());
     match candidates.max_by_key(|&dir| in_common(dir)).filter(|&dir| in_common(dir) > in_common(TOP)) {
         Some(dir) => {

@@ -2,6 +2,7 @@
 
 use super::owners::own_groups;
 use crate::host::{self, Beneath};
+use crate::member::SET_GROUP_ID;
 use rustix::fs::{Access, AtFlags, Mode};
 use std::collections::BTreeMap;
 use std::io;
@@ -30,7 +31,7 @@ impl<'a> OpenedUp<'a> {
             return Ok(());
         }
         // The kernel would clear the setgid bit for good, unless we are in the directory's group.
-        let would_lose_bit = mode & 0o2000 != 0 && !own_groups().contains(&stat.st_gid);
+        let would_lose_bit = mode & SET_GROUP_ID != 0 && !own_groups().contains(&stat.st_gid);
         if !would_lose_bit && set_mode(dir, mode | 0o700).is_ok() {
             self.modes.entry(path.to_vec()).or_insert(mode);
         }

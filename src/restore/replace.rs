@@ -9,7 +9,7 @@ use super::write::{self, Outcome, Visibility};
 use crate::acl;
 use crate::error::{About, Remark, Result};
 use crate::host;
-use crate::member::{Meta, Xattrs};
+use crate::member::{Meta, SET_GROUP_ID, Xattrs};
 use crate::path::{self, Shown};
 use crate::tree::TOP;
 use rustix::fs::{AtFlags, Mode, RenameFlags, Timespec, Timestamps, UTIME_OMIT};
@@ -19,8 +19,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 /// Refuses unless every member that `remarks` leave out was left out on request.
 fn require_equal(plan: &Plan<'_>, remarks: &[Remark]) -> Result<()> {
-    let is_unasked =
-        |remark: &&Remark| (remark.is_exception && remark.code != "kept-changing") || remark.code == "special-file";
+    let is_unasked = |remark: &&Remark| {
+        (remark.is_exception && remark.code != Remark::KEPT_CHANGING) || remark.code == "special-file"
+    };
     let Some(remark) = remarks.iter().find(is_unasked) else { return Ok(()) };
     let way_on = if remark.code == "outside-link" { ", and skip leaves it out" } else { "" };
     let (path, message) = (Shown(&remark.path), &remark.message);
@@ -145,7 +146,6 @@ impl Model {
 
     /// Makes `staging` private, and has what is made in it inherit as it would in the model.
     fn hand_down(&self, staging: Handle<'_>) -> Result<(), Errno> {
-        const SET_GROUP_ID: u32 = 0o2000;
         if self.meta.mode & SET_GROUP_ID != 0 {
             staging.set_owner((None, Some(self.meta.gid)))?;
         }

@@ -6,7 +6,6 @@ use crate::error::Remark;
 
 /// What SQLite adds to a database's name for the files that are of one state with it.
 const COMPANIONS: [&[u8]; 4] = [b"", b"-wal", b"-shm", b"-journal"];
-const CODE: &str = "kept-changing";
 
 pub fn keep_what_is_there(plan: &mut Plan<'_>) {
     let snapshot = plan.snapshot;
@@ -15,11 +14,11 @@ pub fn keep_what_is_there(plan: &mut Plan<'_>) {
         if plan.found_alike(id).is_some() && !plan.options.force {
             plan.set(id, Action::Keep);
             let message = "left as it is: the member kept changing while it was packed; --force restores it";
-            plan.remarks.push(Remark::exception(&plan.path(id), CODE, message));
+            plan.remarks.push(Remark::exception(&plan.path(id), Remark::KEPT_CHANGING, message));
             keep_companions(plan, &path.0);
         } else {
             let message = "it kept changing while it was packed, so it may hold no state that it ever had";
-            plan.remarks.push(Remark::note(&plan.path(id), CODE, message));
+            plan.remarks.push(Remark::note(&plan.path(id), Remark::KEPT_CHANGING, message));
         }
     }
 }
@@ -35,6 +34,6 @@ fn keep_companions(plan: &mut Plan<'_>, kept: &[u8]) {
         let Some(id) = member.filter(|&id| plan.writes(id)) else { continue };
         plan.set(id, if plan.found_alike(id).is_some() { Action::Keep } else { Action::LeaveOut });
         let message = "not restored: it belongs with a file that kept changing; --force restores both";
-        plan.remarks.push(Remark::exception(&path, CODE, message));
+        plan.remarks.push(Remark::exception(&path, Remark::KEPT_CHANGING, message));
     }
 }

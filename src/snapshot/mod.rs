@@ -189,8 +189,7 @@ impl Snapshot {
         if !self.tree.node(TOP).is_implied() {
             return owner(TOP);
         }
-        let mut entries = self.tree.sorted(TOP);
-        let only_dir = entries.next().filter(|&id| entries.next().is_none() && self.tree.node(id).is_dir());
+        let only_dir = self.tree.only_entry(TOP).filter(|&id| self.tree.node(id).is_dir());
         self.record.top_owner.or(only_dir.map(owner)).unwrap_or((0, 0))
     }
 

@@ -169,9 +169,8 @@ impl Snapshot {
     /// Whether each file that its incremental dumps lack is one that the user has excluded.
     fn lacks_only_what_is_excluded(&self) -> bool {
         let is_excluded = |path: Vec<u8>| {
-            let mut ends = memchr::memchr_iter(b'/', &path).chain([path.len()]);
             // A listing does not say whether such a file is a directory, and a pattern for any file matches one too.
-            ends.any(|end| self.excludes(&path[..end], true))
+            path::prefixes(&path).any(|prefix| self.excludes(prefix, true))
         };
         self.tree.missing_paths().next().is_some() && self.tree.missing_paths().all(is_excluded)
     }

@@ -84,8 +84,7 @@ impl Selection {
             let fits = |(name, (text, glob)): (&[u8], &(Vec<u8>, Option<GlobMatcher>))| {
                 name == text || glob.as_ref().is_some_and(|glob| glob.is_match(path::host(name)))
             };
-            let is_below =
-                || memchr::memchr_iter(b'/', path).chain([0, path.len()]).any(|end| literal.contains(&path[..end]));
+            let is_below = || path::prefixes(path).chain([&[][..]]).any(|prefix| literal.contains(prefix));
             literal.is_empty()
                 || leading.contains(path)
                 || is_below()
@@ -182,8 +181,7 @@ impl Snapshot {
                 Shown(&at_any_depth)
             ));
         }
-        let mut entries = tree.sorted(TOP);
-        let only_top = entries.next().filter(|_| entries.next().is_none() && !self.is_directory())?;
+        let only_top = tree.only_entry(TOP).filter(|_| !self.is_directory())?;
         let below_top = path::join(tree.name(only_top), &normal);
         names_something(&below_top).then(|| {
             let top = Shown(tree.name(only_top));

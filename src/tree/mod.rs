@@ -205,6 +205,12 @@ impl Tree {
         std::iter::successors(Some(id), |&id| Some(self.node(id).parent)).take_while(|&id| id != TOP)
     }
 
+    /// What the directory `dir` holds, if that is exactly one entry.
+    pub fn only_entry(&self, dir: Id) -> Option<Id> {
+        let mut entries = self.sorted(dir);
+        entries.next().filter(|_| entries.next().is_none())
+    }
+
     pub fn path(&self, id: Id) -> Vec<u8> {
         let mut names: Vec<_> = self.ancestry(id).map(|id| self.name(id)).collect();
         names.reverse();

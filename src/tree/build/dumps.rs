@@ -46,8 +46,7 @@ struct Paths(HashSet<Vec<u8>>);
 impl Paths {
     /// Whether `path`, or a directory above it, is among them.
     fn cover(&self, path: &[u8]) -> bool {
-        let mut ends = memchr::memchr_iter(b'/', path).chain([0, path.len()]);
-        !self.0.is_empty() && ends.any(|end| self.0.contains(&path[..end]))
+        !self.0.is_empty() && path::prefixes(path).chain([&[][..]]).any(|prefix| self.0.contains(prefix))
     }
 }
 
