@@ -3,58 +3,41 @@
 //! [`Snapshot::open`] is the way in, for an archive, a container image or a directory. [`diff`], [`restore`] and
 //! [`pack`] work on snapshots, and [`check`] reports on an archive. Mounting is the `tarview` command's job.
 
-// Each module imports only from those before it; `docs/architecture.md` has the map.
-mod limits;
+// Each folder imports only from those before it; `docs/architecture.md` has the map.
+mod model;
 
-mod acl;
-mod member;
-mod monitor;
-mod observation;
-mod parallel;
-mod path;
-mod table;
-mod tar_block;
+mod work;
 
 mod host;
 
-mod omit;
+mod blob;
 
-mod source;
+mod compress;
 
 mod tar;
 
 mod tree;
 
-mod links;
-
-mod findings;
-
-mod error;
-
 mod index;
 
 mod snapshot;
 
-mod diff;
-mod pack;
-mod restore;
+mod ops;
 
-mod fs;
-
-mod mounts;
+mod mount;
 
 #[doc(hidden)]
 pub mod cli;
 
-pub use diff::{Aspect, Change, DiffOptions, FilePatch, Side, diff, patches};
-pub use error::{Error, Remark, Result};
-pub use findings::Severity;
-pub use limits::Quotas;
-pub use links::{OutsideLinks, Verdict};
-pub use member::{Kind, Meta, Preserve, Time};
-pub use monitor::Monitor;
-pub use observation::{Code, Observation};
-pub use pack::{Compression, OnChange, Output, PackOptions, PackReport, pack};
-pub use restore::{Action, Existing, Owner, RestoreOptions, RestoreReport, restore};
+pub use compress::Codec;
+pub use model::error::{Error, Result, Warning};
+pub use model::finding::Severity;
+pub use model::finding::{Code, Finding};
+pub use model::limits::Quotas;
+pub use model::member::{Kind, Meta, Preserve, Time};
+pub use ops::diff::{Aspect, Change, DiffOptions, FilePatch, Side, diff, patches};
+pub use ops::pack::{Compression, OnChange, Output, PackOptions, PackReport, pack};
+pub use ops::restore::{Action, Existing, Owner, RestoreOptions, RestoreReport, restore};
 pub use snapshot::{Entry, ImageChoice, OpenOptions, Report, Snapshot, check};
-pub use source::Codec;
+pub use tree::links::{OutsideLinks, Verdict};
+pub use work::monitor::Monitor;

@@ -2,8 +2,8 @@
 
 use super::Outcome;
 use super::open::{self, Open};
-use crate::error::{About, Error};
-use crate::path;
+use crate::model::error::{Error, WithPath};
+use crate::model::path;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -49,8 +49,8 @@ impl Cat {
                 Err(Error::NoMatch(_)) => return Err(open::no_match(&snapshot, member)),
                 opened => opened?,
             };
-            while let count @ 1.. = file.read(&mut buffer).about(member)? {
-                out.write_all(&buffer[..count]).about(b"standard output")?;
+            while let count @ 1.. = file.read(&mut buffer).with_path(member)? {
+                out.write_all(&buffer[..count]).with_path(b"standard output")?;
             }
             Ok(())
         })

@@ -3,9 +3,11 @@
 use super::json::Object;
 use super::open::Open;
 use super::{Outcome, print, progress, report};
-use crate::findings::root_hint;
-use crate::path::{self, shown};
-use crate::{Code, Codec, Observation, Report, Severity};
+use crate::compress::Codec;
+use crate::model::finding::{Code, Finding, Severity};
+use crate::model::path::{self, escaped};
+use crate::snapshot::Report;
+use crate::tree::objections::root_hint;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -44,8 +46,8 @@ impl Check {
 
     fn write(&self, found: &Report, out: &mut impl Write) -> anyhow::Result<()> {
         for (severity, finding) in &found.findings {
-            let way_on = finding.code.way_on().map(|way| format!("; {way}")).unwrap_or_default();
-            writeln!(out, "{} [{}] {finding}{way_on}", severity.name(), finding.code.name())?;
+            let hint = finding.code.hint().map(|way| format!("; {way}")).unwrap_or_default();
+            writeln!(out, "{} [{}] {finding}{hint}", severity.name(), finding.code.name())?;
         }
         let verdict = if found.accepted {
             format!("ok, {}, {}", report::count(found.members, "member"), report::size(found.size))
@@ -59,7 +61,7 @@ impl Check {
             String::new()
         };
         let hint = root_hint(found.suggested_root.as_deref().filter(|_| found.counts.contains_key(&Code::OutsideLink)));
-        writeln!(out, "{}: {verdict}{findings}{hint}", shown(&self.archive))?;
+        writeln!(out, "{}: {verdict}{findings}{hint}", escaped(&self.archive))?;
         if found.accepted && !found.has_checksums {
             let subject = match found.compression[..] {
                 [None] => "A plain tar has".into(),
@@ -72,7 +74,7 @@ impl Check {
     }
 
     fn object(&self, found: &Report) -> Object {
-        let finding = |(severity, finding): &(Severity, Observation)| {
+        let finding = |(severity, finding): &(Severity, Finding)| {
             let object = Object::default()
                 .with("code", finding.code.name())
                 .with("severity", severity.name())
@@ -81,7 +83,7 @@ impl Check {
                 .name("member", finding.member.as_deref())
                 .with("offset", finding.offset)
                 .with("layer", finding.layer)
-                .with("hint", finding.code.way_on())
+                .with("hint", finding.code.hint())
         };
         Object::default()
             .name("archive", path::bytes(&self.archive))

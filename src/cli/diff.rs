@@ -3,10 +3,12 @@
 use super::json::{self, Object};
 use super::open::{self, Exclude, Open};
 use super::{Out, Outcome, print, progress, report};
-use crate::error::About;
-use crate::path::{self, Shown};
-use crate::snapshot::is_image_directory;
-use crate::{Aspect, Change, DiffOptions, Kind, Side, Snapshot, parallel};
+use crate::model::error::WithPath;
+use crate::model::member::Kind;
+use crate::model::path::{self, Escaped};
+use crate::ops::diff::{Aspect, Change, DiffOptions, Side};
+use crate::snapshot::{Snapshot, is_image_directory};
+use crate::work::parallel;
 use clap::ColorChoice;
 use clap::builder::styling::{AnsiColor, Style};
 use std::collections::HashSet;
@@ -68,7 +70,7 @@ impl Diff {
             let mut options = self.exclude.apply(self.open.for_source(number, 2)?.options(&self.paths)?);
             (options.read_all, options.allow_unmatched) = (self.paths.is_empty(), true);
             // Beside an image or a stack of layers, any other directory stands for itself.
-            let is_image = || is_image_directory(source).about(path::bytes(source));
+            let is_image = || is_image_directory(source).with_path(path::bytes(source));
             if source.is_dir() && !(options.image.is_some() && is_image()?) {
                 (options.image, options.layers) = (None, Vec::new());
             }
@@ -113,7 +115,7 @@ impl Diff {
         })?;
         let unreadable: Vec<_> = changes.iter().filter(|change| change.aspects == [Aspect::Unreadable]).collect();
         if let Some(first) = unreadable.first() {
-            let (count, first) = (report::count(unreadable.len() as u64, "path"), Shown(&first.path));
+            let (count, first) = (report::count(unreadable.len() as u64, "path"), Escaped(&first.path));
             report::say(format_args!("{count} cannot be compared, such as {first}; --exclude passes over it"));
             return Ok(Outcome::Trouble);
         }
@@ -152,11 +154,11 @@ fn write_line(out: &mut Out, change: &Change, palette: Palette) -> io::Result<()
         Aspect::Removed => AnsiColor::Red,
         _ => AnsiColor::Yellow,
     });
-    write!(out, "{style}{:<8}{style:#} {}", aspects(change).join(","), Shown(&change.path))?;
+    write!(out, "{style}{:<8}{style:#} {}", aspects(change).join(","), Escaped(&change.path))?;
     let detail = |aspect: &Aspect| {
         let describe = |side: &Side| match aspect {
             Aspect::Type => Some(side.meta.kind.name().to_string()),
-            Aspect::Link => Some(Shown(&side.target).to_string()),
+            Aspect::Link => Some(Escaped(&side.target).to_string()),
             Aspect::Mode => Some(format!("{:o}", side.meta.mode)),
             Aspect::Owner => Some(format!("{}:{}", side.meta.uid, side.meta.gid)),
             _ => None,
@@ -180,7 +182,7 @@ fn write_patch(out: &mut Out, text: &[u8], palette: Palette, terminal: bool) -> 
         for run in line.split_inclusive(|byte| b"\t\\".contains(byte)) {
             let (text, kept) = run.split_at(run.len() - usize::from(run.ends_with(b"\t") || run.ends_with(b"\\")));
             if terminal {
-                write!(out, "{}", Shown(text)).and_then(|()| out.write_all(kept))?
+                write!(out, "{}", Escaped(text)).and_then(|()| out.write_all(kept))?
             } else {
                 out.write_all(run)?
             }
@@ -205,7 +207,7 @@ fn write_stat(
             out,
             "{green}{plus:>7}{green:#} {red}{minus:>7}{red:#}  {:<8} {}",
             aspects(change).join(","),
-            Shown(&change.path)
+            Escaped(&change.path)
         )?;
     }
     let count = |aspect| changes.iter().filter(|change| change.aspects[0] == aspect).count();

@@ -4,8 +4,8 @@
 //! directories are searched. From anywhere else, a link called `mount.fuse.tarview` has mount(8) call us directly.
 
 use super::Cli;
-use crate::mounts;
-use crate::path::{self, Shown};
+use crate::model::path::{self, Escaped};
+use crate::mount;
 use anyhow::bail;
 use clap::{CommandFactory, Parser};
 use std::ffi::OsString;
@@ -50,7 +50,7 @@ pub fn rewrite(arguments: &[OsString]) -> Option<anyhow::Result<Option<Vec<OsStr
     }
     let Helper { archive, dir, options, fake, sloppy, .. } = Helper::parse_from(arguments);
     // `mount -a` does not know our entry in the mount table for its own, and asks again.
-    let is_mounted = mounts::find(Path::new(&dir)).is_ok_and(|mount| {
+    let is_mounted = mount::find(Path::new(&dir)).is_ok_and(|mount| {
         mount.is_alive()
             && Path::new(&archive).canonicalize().is_ok_and(|real| path::bytes(&real) == mount.record.archive)
     });
@@ -87,7 +87,7 @@ fn translate(option: &[u8]) -> anyhow::Result<Option<OsString>> {
     if !is_known {
         bail!(
             "unknown mount option {}; the options are those of `tarview mount --help`, without their dashes",
-            Shown(option)
+            Escaped(option)
         );
     }
     Ok(Some(OsString::from_vec([b"--", name.as_bytes(), value].concat())))

@@ -1,7 +1,8 @@
 //! JSON output, in which no byte of a name is lost.
 
-use crate::path::acts_on_terminal;
-use crate::{Meta, Remark};
+use crate::model::error::Warning;
+use crate::model::member::Meta;
+use crate::model::path::acts_on_terminal;
 use base64::Engine;
 use serde_json::{Map, Value};
 use std::io::{self, Write};
@@ -38,8 +39,8 @@ impl Object {
         object.with("mtime", meta.mtime.secs).with("mtime_nanos", meta.mtime.nanos)
     }
 
-    pub fn remarks(self, remarks: &[Remark]) -> Self {
-        let remark = |remark: &Remark| {
+    pub fn remarks(self, remarks: &[Warning]) -> Self {
+        let remark = |remark: &Warning| {
             Object::default()
                 .name("path", &remark.path[..])
                 .with("code", remark.code)

@@ -1,8 +1,8 @@
 //! Starting a server in the background: this program again, with a pipe on which it reports where the mount is.
 
-use crate::mounts::server::{self, Log};
-use crate::mounts::{self, Place};
-use crate::path;
+use crate::model::path;
+use crate::mount::server::{self, Log};
+use crate::mount::{self, Place};
 use anyhow::{Context, bail};
 use clap::ValueEnum;
 use rustix::process::{Pid, Signal};
@@ -85,16 +85,16 @@ impl Launched {
 /// For a server that was killed, and so could not unmount.
 fn clear_mount_of(pid: u32) {
     for mount in
-        mounts::own().into_iter().flatten().filter(|mount| mount.record.pid() == u64::from(pid) && !mount.is_alive())
+        mount::own().into_iter().flatten().filter(|mount| mount.record.pid() == u64::from(pid) && !mount.is_alive())
     {
-        let _ = mounts::unmount(&mount, true);
+        let _ = mount::unmount(&mount, true);
     }
 }
 
 impl Drop for Launched {
     fn drop(&mut self) {
         if let Some(child) = &mut self.0 {
-            mounts::stop_server(Pid::from_child(child), || !matches!(child.try_wait(), Ok(None)));
+            mount::stop_server(Pid::from_child(child), || !matches!(child.try_wait(), Ok(None)));
             if !child.try_wait().is_ok_and(|status| status.is_some_and(|status| status.success())) {
                 clear_mount_of(child.id());
             }

@@ -3,8 +3,10 @@
 use super::json::{self, Object};
 use super::open::{self, Open};
 use super::{Outcome, print, report};
-use crate::path::Shown;
-use crate::{Entry, Kind, Meta, Verdict};
+use crate::model::member::{Kind, Meta};
+use crate::model::path::Escaped;
+use crate::snapshot::Entry;
+use crate::tree::links::Verdict;
 use jiff::tz::TimeZone;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -39,10 +41,10 @@ impl Ls {
         print(|out| match (self.json, self.long.then(TimeZone::system)) {
             (true, _) => json::print_array(out, snapshot.walk().map(|entry| object(&entry))),
             (_, Some(zone)) => Ok(snapshot.walk().try_for_each(|entry| write_long(out, &entry, &zone))?),
-            (_, None) => Ok(snapshot.walk().try_for_each(|entry| writeln!(out, "{}", Shown(entry.path())))?),
+            (_, None) => Ok(snapshot.walk().try_for_each(|entry| writeln!(out, "{}", Escaped(entry.path())))?),
         })?;
         for missed in &snapshot.missed {
-            report::say(format_args!("{}: {}", Shown(&missed.path), missed.message));
+            report::say(format_args!("{}: {}", Escaped(&missed.path), missed.message));
         }
         Ok(if snapshot.missed.is_empty() { Outcome::Done } else { Outcome::Trouble })
     }
@@ -99,11 +101,13 @@ fn write_long(out: &mut impl Write, entry: &Entry<'_>, zone: &TimeZone) -> io::R
         "{} {:>9} {size:>10} {time} {}",
         permissions(&meta),
         format!("{}/{}", meta.uid, meta.gid),
-        Shown(entry.path())
+        Escaped(entry.path())
     )?;
     match entry.link() {
-        Some((target, Verdict::Rebased(text))) => writeln!(out, " -> {} (rebased: {})", Shown(target), Shown(&text)),
-        Some((target, verdict)) => writeln!(out, " -> {} ({})", Shown(target), verdict.name()),
+        Some((target, Verdict::Rebased(text))) => {
+            writeln!(out, " -> {} (rebased: {})", Escaped(target), Escaped(&text))
+        }
+        Some((target, verdict)) => writeln!(out, " -> {} ({})", Escaped(target), verdict.name()),
         None => writeln!(out),
     }
 }

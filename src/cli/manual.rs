@@ -1,6 +1,7 @@
 //! `tarview man` and `tarview completions`, both made from the argument definitions.
 
 use super::{Cli, Outcome, print};
+use crate::model::path;
 use anyhow::Context;
 use clap::CommandFactory;
 use std::io::Write;
@@ -55,7 +56,7 @@ impl Man {
         match &self.dir {
             Some(dir) => std::fs::create_dir_all(dir)
                 .and_then(|()| clap_mangen::generate_to(command(), dir))
-                .with_context(|| crate::path::shown(dir).to_string())?,
+                .with_context(|| path::escaped(dir).to_string())?,
             None => print(|out| Ok(clap_mangen::Man::new(command()).render(out)?))?,
         }
         Ok(Outcome::Done)

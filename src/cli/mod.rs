@@ -24,6 +24,7 @@ mod with;
 
 pub use crate::host::sys::ExitWhenFull;
 
+use crate::mount::fs::prefetch::helper;
 use clap::{Parser, Subcommand};
 use std::ffi::OsString;
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -64,7 +65,7 @@ enum Verb {
     Pack(pack::Pack),
     Completions(manual::Completions),
     Man(manual::Man),
-    #[command(hide = true, name = crate::fs::prefetch::helper::COMMAND)]
+    #[command(hide = true, name = helper::COMMAND)]
     Prefetch {
         device: u64,
         #[arg(env = "TARVIEW_MOUNT")]
@@ -186,8 +187,6 @@ fn run_verb(verb: Verb) -> anyhow::Result<Outcome> {
         Verb::Pack(verb) => verb.run(),
         Verb::Completions(verb) => verb.run(),
         Verb::Man(verb) => verb.run(),
-        Verb::Prefetch { device, point } => {
-            Ok(crate::fs::prefetch::helper::run(&point, device).map(|()| Outcome::Done)?)
-        }
+        Verb::Prefetch { device, point } => Ok(helper::run(&point, device).map(|()| Outcome::Done)?),
     }
 }

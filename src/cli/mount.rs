@@ -4,15 +4,16 @@ use super::json::Object;
 use super::launch::{self, Launched};
 use super::open::{Arguments, Open};
 use super::{Outcome, print, progress, report};
-use crate::Snapshot;
-use crate::error::About;
-use crate::findings::root_hint;
-use crate::fs::{Fs, View};
 use crate::host::sys::Inherited;
-use crate::mounts::Place;
-use crate::mounts::server::{self, Flags, Log, Settings};
-use crate::parallel;
-use crate::path::{self, shown};
+use crate::model::error::WithPath;
+use crate::model::path::{self, escaped};
+use crate::mount::Place;
+use crate::mount::fs::{Fs, View};
+use crate::mount::kernel::{self, Flags};
+use crate::mount::server::{self, Log, Settings};
+use crate::snapshot::Snapshot;
+use crate::tree::objections::root_hint;
+use crate::work::parallel;
 use anyhow::ensure;
 use clap::ValueEnum;
 use std::ffi::OsString;
@@ -133,7 +134,7 @@ impl Mount {
             return self.serve(&place, log.as_ref(), |point| tie.report_ready(point, log.as_ref()));
         }
         // Before the archive is read, which can take long.
-        server::require_fuse()?;
+        kernel::open_device()?;
         let place = Place::choose(&self.archive, self.dir.as_deref())?;
         if self.foreground {
             return self.serve(&place, None, |point| self.announce(point).map_err(io::Error::other));
@@ -156,7 +157,7 @@ impl Mount {
         }
         // A script needs the very bytes.
         let line = if io::stdout().is_terminal() {
-            shown(point).to_string().into_bytes()
+            escaped(point).to_string().into_bytes()
         } else {
             path::bytes(point).to_vec()
         };
@@ -172,18 +173,18 @@ impl Mount {
         let (options, inherited) = (&self.options, Inherited::find()?);
         let logged_point = start_log(self.serve.is_some());
         let ready = |point: &Path| {
-            logged_point.get_or_init(|| shown(point).to_string());
+            logged_point.get_or_init(|| escaped(point).to_string());
             ready(point)
         };
         let open_options = options.open.options(&[])?;
         ensure!(
             open_options.image.is_some() || !self.archive.is_dir(),
             "{}: this is a directory; mount takes an archive, or an OCI layout with --image",
-            shown(&self.archive)
+            escaped(&self.archive)
         );
         let snapshot = Arc::new(progress::show(|| Snapshot::open_unsaved(&self.archive, &open_options))?);
         report::findings(&self.archive, &snapshot);
-        snapshot.prepare_spills().about(path::bytes(&self.archive))?;
+        snapshot.prepare_spills().with_path(path::bytes(&self.archive))?;
         if self.serve.is_some() {
             inherited.close();
         }
@@ -229,7 +230,7 @@ impl Mount {
         if count > 0 {
             report::say(format_args!(
                 "{}: warning: {} outside the archive. Copies carry an inert [outside]/… text; `tarview ls -l` or --links exact gives the stored one{}",
-                shown(&self.archive),
+                escaped(&self.archive),
                 if count == 1 { "1 link leads".into() } else { format!("{count} links lead") },
                 root_hint(snapshot.suggested_root().as_deref()),
             ));

@@ -3,8 +3,8 @@
 use super::json::{self, Object};
 use super::{Outcome, print, report};
 use crate::index;
-use crate::mounts::{self, Mount};
-use crate::path::{self, Shown, shown};
+use crate::model::path::{self, Escaped, escaped};
+use crate::mount::{self, MountEntry};
 use std::io::Write;
 
 /// List tarview's mounts
@@ -20,7 +20,7 @@ pub struct Mounts {
     pub json: bool,
 }
 
-fn object(mount: &Mount) -> Object {
+fn object(mount: &MountEntry) -> Object {
     let record = &mount.record;
     let object = Object::default()
         .name("archive", &record.archive[..])
@@ -34,19 +34,19 @@ fn object(mount: &Mount) -> Object {
         .with("uid", mount.user())
 }
 
-fn row(mount: &Mount) -> [String; 5] {
+fn row(mount: &MountEntry) -> [String; 5] {
     [
-        shown(mount.point()).to_string(),
+        escaped(mount.point()).to_string(),
         if mount.is_alive() { "alive" } else { "dead" }.into(),
         humantime::format_duration(mount.age()).to_string().split(' ').take(2).collect(),
-        Shown(mount.record.label.as_deref().unwrap_or("-").as_bytes()).to_string(),
-        Shown(&mount.record.archive).to_string(),
+        Escaped(mount.record.label.as_deref().unwrap_or("-").as_bytes()).to_string(),
+        Escaped(&mount.record.archive).to_string(),
     ]
 }
 
 impl Mounts {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let all = Mount::all()?;
+        let all = MountEntry::all()?;
         print(|out| {
             if self.json {
                 return json::print_array(out, all.iter().map(object));
@@ -74,9 +74,9 @@ pub struct Prune {}
 
 impl Prune {
     pub fn run(self) -> anyhow::Result<Outcome> {
-        let outcome = Outcome::of_each(mounts::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
-            mounts::unmount(&mount, true)?;
-            print(|out| Ok(writeln!(out, "cleared {}", shown(mount.point()))?))
+        let outcome = Outcome::of_each(mount::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
+            mount::unmount(&mount, true)?;
+            print(|out| Ok(writeln!(out, "cleared {}", escaped(mount.point()))?))
         })?;
         if let dropped @ 1.. = index::directory().map_or(0, |directory| index::prune(&directory)) {
             print(|out| Ok(writeln!(out, "dropped {}", report::count(dropped as u64, "cached index file"))?))?;

@@ -2,8 +2,9 @@
 
 use super::failure::Failure;
 use super::{progress, report, values};
-use crate::path::Shown;
-use crate::{ImageChoice, OpenOptions, Quotas, Snapshot};
+use crate::model::limits::Quotas;
+use crate::model::path::Escaped;
+use crate::snapshot::{ImageChoice, OpenOptions, Snapshot};
 use anyhow::{bail, ensure};
 use clap::Args;
 use std::ffi::{OsStr, OsString};
@@ -177,7 +178,7 @@ pub fn snapshot(source: &Path, options: &OpenOptions) -> anyhow::Result<Snapshot
 /// The error for a `path` that names nothing, with what may have been meant.
 pub fn no_match(snapshot: &Snapshot, path: &[u8]) -> anyhow::Error {
     match snapshot.near_match(path) {
-        Some(hint) => Failure::new("no-match", format!("{}: no such member; {hint}", Shown(path))).into(),
+        Some(hint) => Failure::new("no-match", format!("{}: no such member; {hint}", Escaped(path))).into(),
         None => snapshot.no_match(path).into(),
     }
 }

@@ -6,10 +6,10 @@ use super::open::{self, Exclude, Open};
 use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{Outcome, print, progress, report, signals};
-use crate::host::Identity;
-use crate::path::{self, shown};
+use crate::host::FileState;
+use crate::model::path::{self, escaped};
+use crate::ops::pack::{Compression, OnChange, Output, PackOptions, PackReport};
 use crate::snapshot::is_other_than_archive;
-use crate::{Compression, OnChange, Output, PackOptions, PackReport};
 use anyhow::{Context, bail, ensure};
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
@@ -125,13 +125,13 @@ impl Pack {
             }
             _ => return Ok(()),
         };
-        Err(Failure::new("slip", format!("{}: {why}. --force writes it all the same", shown(&self.output))).into())
+        Err(Failure::new("slip", format!("{}: {why}. --force writes it all the same", escaped(&self.output))).into())
     }
 
     pub fn writes_to_stdout(&self) -> bool {
-        let named = rustix::fs::stat(&self.output).ok().map(|stat| Identity::from(&stat).file());
+        let named = rustix::fs::stat(&self.output).ok().map(|stat| FileState::from(&stat).file());
         self.output == Path::new("-")
-            || named.is_some_and(|named| Identity::of(std::io::stdout()).is_ok_and(|own| own.file() == named))
+            || named.is_some_and(|named| FileState::of(std::io::stdout()).is_ok_and(|own| own.file() == named))
     }
 
     pub fn run(self) -> anyhow::Result<Outcome> {
@@ -147,7 +147,7 @@ impl Pack {
         ensure!(
             !self.output.is_dir() || self.output == Path::new("-"),
             "{}: this is a directory; the source comes first, and then the archive to write",
-            shown(&self.output)
+            escaped(&self.output)
         );
         let to_stdout = self.writes_to_stdout();
         if !self.force && !to_stdout {
@@ -186,7 +186,7 @@ impl Pack {
         // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
         let done = match done {
             Err(crate::Error::Io { path, error }) if !to_stdout && error.kind() == ErrorKind::BrokenPipe => {
-                bail!("{}: {error}", path::Shown(&path))
+                bail!("{}: {error}", path::Escaped(&path))
             }
             done => done?,
         };
@@ -212,7 +212,7 @@ impl Pack {
         let (members, size, written) =
             (report::count(done.members, "member"), report::size(done.size), report::size(done.output_size));
         if !self.summary.quiet {
-            writeln!(out, "packed {members} ({size}) into {} ({written})", shown(&self.output))?;
+            writeln!(out, "packed {members} ({size}) into {} ({written})", escaped(&self.output))?;
         }
         done.digest.map_or(Ok(()), |digest| writeln!(out, "sha256:{}", hex::encode(digest)))
     }

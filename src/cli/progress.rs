@@ -1,6 +1,7 @@
 //! The progress bar, shown on a terminal only.
 
-use crate::Monitor;
+use crate::work::monitor::Monitor;
+use crate::work::parallel;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{self, IsTerminal};
 use std::sync::LazyLock;
@@ -35,7 +36,7 @@ pub fn show<T>(work: impl FnOnce() -> T) -> T {
         }
         bar.inspect(|(_, bar)| bar.finish_and_clear());
     };
-    let (_, result) = crate::parallel::with_helper(draw, move || {
+    let (_, result) = parallel::with_helper(draw, move || {
         let _running = running;
         work()
     });

@@ -1,7 +1,8 @@
 //! Messages for a person, on standard error.
 
-use crate::path::shown;
-use crate::{Severity, Snapshot};
+use crate::model::finding::Severity;
+use crate::model::path::escaped;
+use crate::snapshot::Snapshot;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Write;
@@ -28,13 +29,13 @@ pub fn findings(source: &Path, snapshot: &Snapshot) {
         let (is_error, so_far) = (finding.code.severity() == Severity::Error, named.entry(finding.code).or_insert(0));
         if is_error || *so_far == 0 {
             *so_far += 1;
-            say(format_args!("{}: {}: {finding}", shown(source), if is_error { "salvaged" } else { "warning" }));
+            say(format_args!("{}: {}: {finding}", escaped(source), if is_error { "salvaged" } else { "warning" }));
         }
     }
     for (code, named) in named.into_iter().filter(|&(code, named)| snapshot.count(code) > named) {
         say(format_args!(
             "{}: and {} more of the kind {}; `tarview check` lists them",
-            shown(source),
+            escaped(source),
             snapshot.count(code) - named,
             code.name()
         ));
@@ -45,5 +46,5 @@ pub fn findings(source: &Path, snapshot: &Snapshot) {
 }
 
 pub fn mention_image(source: &Path) {
-    say(format_args!("{}: this looks like a container image; --image shows its root filesystem", shown(source)));
+    say(format_args!("{}: this looks like a container image; --image shows its root filesystem", escaped(source)));
 }

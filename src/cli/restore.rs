@@ -5,9 +5,9 @@ use super::open::{self, Exclude, Open};
 use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{Outcome, print, progress, report, signals};
-use crate::findings::root_hint;
-use crate::path::{Shown, shown};
-use crate::{Existing, Owner, RestoreOptions, RestoreReport};
+use crate::model::path::{Escaped, escaped};
+use crate::ops::restore::{Existing, Owner, RestoreOptions, RestoreReport};
+use crate::tree::objections::root_hint;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -113,12 +113,13 @@ impl Restore {
 
     fn write(&self, done: &RestoreReport, out: &mut impl Write) -> anyhow::Result<()> {
         for (action, _, path) in &done.plan {
-            writeln!(out, "{:<9} {}", action.name(), Shown(path))?;
+            writeln!(out, "{:<9} {}", action.name(), Escaped(path))?;
         }
         for path in &done.deletions {
-            writeln!(out, "{:<9} {}", "delete", Shown(path))?;
+            writeln!(out, "{:<9} {}", "delete", Escaped(path))?;
         }
-        let (members, size, dest) = (report::count(done.members, "member"), report::size(done.size), shown(&self.dest));
+        let (members, size, dest) =
+            (report::count(done.members, "member"), report::size(done.size), escaped(&self.dest));
         let mut others = String::new();
         if done.updated > 0 {
             others += &format!(", with the attributes of {} more", done.updated);

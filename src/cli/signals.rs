@@ -2,6 +2,7 @@
 
 use super::progress::monitor;
 use crate::host::sys::is_ignored;
+use crate::work::parallel;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use std::io;
@@ -41,7 +42,7 @@ pub fn cancel_on_signal() -> io::Result<()> {
             });
         }
     });
-    watcher.map(drop).map_err(crate::parallel::no_thread)
+    watcher.map(drop).map_err(parallel::no_thread)
 }
 
 pub fn die_of_caught_signal() {

@@ -1,8 +1,8 @@
 //! What `pack` and `restore` say of the members that they changed or left out.
 
 use super::report::{count, say};
-use crate::Remark;
-use crate::path::Shown;
+use crate::model::error::Warning;
+use crate::model::path::Escaped;
 use std::collections::BTreeMap;
 
 /// How many remarks of one kind are given one by one: of those that leave the exit code 0, and of exceptions.
@@ -24,26 +24,26 @@ pub struct Summary {
 
 impl Summary {
     /// Gives the remarks that leave the exit code 0.
-    pub fn say_notes(&self, remarks: &[Remark]) {
+    pub fn say_notes(&self, remarks: &[Warning]) {
         if !self.quiet {
             self.say_by_kind(remarks.iter().filter(|remark| !remark.is_exception), NAMED_NOTES, "");
         }
     }
 
     /// Gives the remarks that make the exit code 1. They come after all else, so that they are seen.
-    pub fn say_exceptions(&self, remarks: &[Remark]) {
+    pub fn say_exceptions(&self, remarks: &[Warning]) {
         self.say_by_kind(remarks.iter().filter(|remark| remark.is_exception), NAMED_EXCEPTIONS, "INCOMPLETE: ");
     }
 
-    fn say_by_kind<'a>(&self, remarks: impl Iterator<Item = &'a Remark>, most: usize, mark: &str) {
-        let mut kinds: BTreeMap<&str, Vec<&Remark>> = BTreeMap::new();
+    fn say_by_kind<'a>(&self, remarks: impl Iterator<Item = &'a Warning>, most: usize, mark: &str) {
+        let mut kinds: BTreeMap<&str, Vec<&Warning>> = BTreeMap::new();
         for remark in remarks {
             kinds.entry(remark.code).or_default().push(remark);
         }
         for (code, remarks) in kinds {
             let named = if self.verbose { remarks.len() } else { remarks.len().min(most) };
             for remark in &remarks[..named] {
-                say(format_args!("{mark}{}: {}", Shown(&remark.path), remark.message));
+                say(format_args!("{mark}{}: {}", Escaped(&remark.path), remark.message));
             }
             if named < remarks.len() {
                 let (more, all) = (remarks.len() - named, count(remarks.len() as u64, "remark"));

@@ -1,7 +1,7 @@
 //! `tarview unmount`.
 
 use super::Outcome;
-use crate::mounts::{self, Mount};
+use crate::mount::{self, MountEntry};
 use std::path::PathBuf;
 
 /// Unmount, wait for the server to end, and remove the directory if mount made it
@@ -31,14 +31,14 @@ impl Unmount {
     pub fn run(self) -> anyhow::Result<Outcome> {
         if !self.dirs.is_empty() {
             // The newest first, as with `--all`: its archive may be a file in an older one.
-            let newest_first: Vec<Mount> = Mount::all()?.into_iter().rev().collect();
-            let mut found: Vec<_> = self.dirs.iter().map(|dir| mounts::find(dir)).collect();
+            let newest_first: Vec<MountEntry> = MountEntry::all()?.into_iter().rev().collect();
+            let mut found: Vec<_> = self.dirs.iter().map(|dir| mount::find(dir)).collect();
             found.sort_by_key(|mount| {
                 newest_first.iter().position(|other| mount.as_ref().is_ok_and(|own| own.is(other)))
             });
-            return Outcome::of_each(found, |mount| Ok(mounts::unmount(&mount?, self.lazy)?));
+            return Outcome::of_each(found, |mount| Ok(mount::unmount(&mount?, self.lazy)?));
         }
-        let chosen = mounts::own()?.into_iter().filter(|mount| self.all || mount.record.label == self.label);
-        Outcome::of_each(chosen, |mount| Ok(mounts::unmount(&mount, self.lazy)?))
+        let chosen = mount::own()?.into_iter().filter(|mount| self.all || mount.record.label == self.label);
+        Outcome::of_each(chosen, |mount| Ok(mount::unmount(&mount, self.lazy)?))
     }
 }

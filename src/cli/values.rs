@@ -1,7 +1,9 @@
 //! Option values that more than one command takes, and those that need parsing.
 
 use crate::host::accounts::{self, Account};
-use crate::{OutsideLinks, Owner, Preserve};
+use crate::model::member::Preserve;
+use crate::ops::restore::Owner;
+use crate::tree::links::OutsideLinks;
 use clap::ValueEnum;
 use std::ffi::OsString;
 

@@ -3,8 +3,9 @@
 use super::launch::{Launched, Tie};
 use super::mount::MountOptions;
 use super::{Outcome, open, report, signals};
-use crate::mounts::{Place, Point, server};
-use crate::path::{self, Shown};
+use crate::host;
+use crate::model::path::{self, Escaped};
+use crate::mount::{Place, Point, kernel};
 use anyhow::Context;
 use rustix::process::{Pid, Signal};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -54,7 +55,7 @@ fn substitute(argument: &[u8], points: &[PathBuf]) -> anyhow::Result<OsString> {
                 if digits == 0 { Some(1) } else { String::from_utf8_lossy(&rest[1..=digits]).parse::<usize>().ok() };
             let point = number.and_then(|number| points.get(number.checked_sub(1)?));
             result.extend(path::bytes(point.with_context(|| {
-                format!("{} names no archive: there are {}", Shown(&rest[..digits + 2]), points.len())
+                format!("{} names no archive: there are {}", Escaped(&rest[..digits + 2]), points.len())
             })?));
             digits + 2
         } else {
@@ -69,14 +70,12 @@ fn substitute(argument: &[u8], points: &[PathBuf]) -> anyhow::Result<OsString> {
 impl With {
     pub fn run(self) -> anyhow::Result<Outcome> {
         open::require_one_stdin(&self.archives)?;
-        server::require_fuse()?;
+        kernel::open_device()?;
         // Each server makes its own directory and removes it, so nothing is left even if this process is killed.
         let base = std::env::temp_dir().canonicalize().context("the temporary directory")?;
         let point = |archive: &PathBuf| {
             base.join(
-                [Point::stem(archive).as_os_str(), crate::host::temporary_name().as_ref()]
-                    .into_iter()
-                    .collect::<OsString>(),
+                [Point::stem(archive).as_os_str(), host::temporary_name().as_ref()].into_iter().collect::<OsString>(),
             )
         };
         let points: Vec<PathBuf> = self.archives.iter().map(point).collect();
@@ -108,7 +107,7 @@ fn run_passing_signals(command: &[OsString]) -> anyhow::Result<Outcome> {
     let mut child = match Command::new(&command[0]).args(&command[1..]).spawn() {
         Ok(child) => child,
         Err(error) => {
-            report::say(format_args!("{}: {error}", Shown(command[0].as_bytes())));
+            report::say(format_args!("{}: {error}", Escaped(command[0].as_bytes())));
             return Ok(Outcome::As(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };

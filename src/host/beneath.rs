@@ -1,6 +1,6 @@
 //! Reaching files below a directory by handles alone, so that no symlink is ever followed.
 
-use crate::path;
+use crate::model::path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
 use std::io;

@@ -4,7 +4,7 @@
 //! a filesystem that makes its ctimes up, a second change within one tick of the clock, and a writer that is still at
 //! work, since only the first write to a mapped page is stamped.
 
-use super::{Identity, sys};
+use super::{FileState, sys};
 use rustix::fs::{AtFlags, StatxFlags};
 use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
@@ -79,14 +79,14 @@ impl Scope {
 /// One state of one file. If it [has settled](Fingerprint::has_settled), an equal fingerprint means equal bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    pub identity: Identity,
+    pub identity: FileState,
     stamping: Stamping,
     scope: Scope,
 }
 
 impl Fingerprint {
     /// For `file`, which is in the state `identity`. `None` if its filesystem gives nothing to go by.
-    pub fn of(file: impl AsFd, identity: Identity) -> Option<Fingerprint> {
+    pub fn of(file: impl AsFd, identity: FileState) -> Option<Fingerprint> {
         let stamping = Stamping::of(rustix::fs::fstatfs(&file).ok()?.f_type as u32)?;
         // The tools that build an ext4 image make up whole seconds, so a fraction shows that a clock was read.
         let is_stamped = matches!(stamping, Stamping::Local | Stamping::Remote) && identity.ctime.1 != 0;

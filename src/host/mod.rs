@@ -14,7 +14,8 @@ pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
 pub use fingerprint::Fingerprint;
 pub use new_file::{NewFile, is_temporary_name, temporary_name, via_temporary_name};
 
-use crate::member::{Kind, Meta, Time};
+use crate::model::error::NoProc;
+use crate::model::member::{Kind, Meta, Time};
 use rustix::fs::{FileType, SeekFrom, Stat};
 use rustix::io::Errno;
 use serde::Serialize;
@@ -27,7 +28,7 @@ use std::path::{Path, PathBuf};
 
 /// One exact state of one file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-pub struct Identity {
+pub struct FileState {
     pub device: u64,
     pub inode: u64,
     pub size: u64,
@@ -35,13 +36,13 @@ pub struct Identity {
     pub ctime: (i64, u32),
 }
 
-impl Identity {
+impl FileState {
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         Ok(Self::from(&rustix::fs::fstat(file)?))
     }
 
     /// Whether the contents look the same. Renaming or deleting a file moves its ctime only.
-    pub fn same_contents(&self, other: &Identity) -> bool {
+    pub fn same_contents(&self, other: &FileState) -> bool {
         (self.size, self.mtime) == (other.size, other.mtime)
     }
 
@@ -51,9 +52,9 @@ impl Identity {
     }
 }
 
-impl From<&Stat> for Identity {
+impl From<&Stat> for FileState {
     fn from(stat: &Stat) -> Self {
-        Identity {
+        FileState {
             device: stat.st_dev,
             inode: stat.st_ino,
             size: stat.st_size as u64,
@@ -147,10 +148,6 @@ pub fn proc_path(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("this needs /proc, which is not mounted")]
-struct NoProc;
-
 /// The error for a call on a [`proc_path`], which says so if it is `/proc` that is missing and not the file.
 pub fn proc_error(error: Errno) -> io::Error {
     if error == Errno::NOENT && !Path::new("/proc/self/fd").exists() { io::Error::other(NoProc) } else { error.into() }
@@ -194,13 +191,6 @@ pub fn free_space(file: impl AsFd) -> io::Result<u64> {
 /// Whether `file` is on a FUSE filesystem, of any kind.
 pub fn is_on_fuse(file: impl AsFd) -> bool {
     rustix::fs::fstatfs(file).is_ok_and(|fs| fs.f_type == libc::FUSE_SUPER_MAGIC)
-}
-
-/// Whether `error` says that this process or the machine has run out of something, and nothing about the file.
-pub fn is_own_trouble(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
-        || error.get_ref().is_some_and(|cause| cause.is::<NoProc>())
-        || error.kind() == io::ErrorKind::OutOfMemory
 }
 
 /// Whether `bytes` are all zero.

@@ -1,6 +1,6 @@
 //! The kernel's mount table, as `proc_pid_mountinfo(5)` describes it.
 
-use crate::path;
+use crate::model::path;
 use std::io;
 use std::path::PathBuf;
 
@@ -44,5 +44,5 @@ fn parse(line: &[u8]) -> Option<MountInfo> {
 /// The archive that `mount` shows, if it is one of ours. Its source starts with that path, percent-encoded.
 pub fn archive_of(mount: &MountInfo) -> Option<PathBuf> {
     let encoded = mount.source.split(|&byte| byte == b'?').next().filter(|_| mount.fs_type == "fuse.tarview")?;
-    Some(crate::path::host(&percent_encoding::percent_decode(encoded).collect::<Vec<u8>>()).into())
+    Some(path::host(&percent_encoding::percent_decode(encoded).collect::<Vec<u8>>()).into())
 }

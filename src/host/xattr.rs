@@ -1,7 +1,7 @@
 //! Extended attributes of host files.
 
-use crate::member::Xattrs;
-use crate::path;
+use crate::model::member::Xattrs;
+use crate::model::path;
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use std::io;

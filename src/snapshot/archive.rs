@@ -1,16 +1,18 @@
 //! Opening tar streams as a snapshot: from the cached index, or else by a scan.
 
+use super::options::OpenOptions;
 use super::part::Part;
 use super::scan::scan;
 use super::validate::Purpose;
-use super::{OpenOptions, Snapshot, Store};
-use crate::error::{About, Error, Result};
+use super::{Snapshot, Store};
+use crate::compress::{self, BlockCache, Source};
+use crate::host;
 use crate::index::{self, Key, Scan, Slot};
-use crate::monitor::Monitor;
-use crate::observation::{Code, Observations};
-use crate::path::{self, Shown};
-use crate::source::{self, BlockCache, Source};
-use crate::{host, limits};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::{Code, Findings};
+use crate::model::limits;
+use crate::model::path::{self, Escaped};
+use crate::work::monitor::Monitor;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -48,15 +50,15 @@ pub fn open(
                 host::sys::release_memory();
             }
             let place =
-                place.filter(|_| is_large && !scan.seen.counts.keys().any(|code| code.refuses(options.salvage)));
+                place.filter(|_| is_large && !scan.findings.counts.keys().any(|code| code.refuses(options.salvage)));
             let accounts = scan.accounts.clone();
             (scan, place.map(|(directory, key)| Slot { directory: directory.clone(), key, accounts }))
         }
     };
     // A message that names another file is no fact about this one, so such a scan is not kept.
-    let is_split = mention_next_parts(&mut scan.seen, &parts);
+    let is_split = mention_next_parts(&mut scan.findings, &parts);
     let unsaved = unsaved.filter(|_| !is_split);
-    mention_stopped_downloads(&mut scan.seen, &parts, options)?;
+    mention_stopped_downloads(&mut scan.findings, &parts, options)?;
     let cache = cache.unwrap_or_else(|| BlockCache::new(options.cache_size));
     let locations = parts.iter().filter_map(|part| part.location.clone()).collect();
     let sources = parts
@@ -68,15 +70,15 @@ pub fn open(
         locations,
         unsaved,
         record: scan.record,
-        ..Snapshot::new(scan.tree, Store::Archive(sources), scan.seen, options)
+        ..Snapshot::new(scan.tree, Store::Archive(sources), scan.findings, options)
     })
 }
 
 /// Adds the likely cause to each refusal of a compressed part that ends in zeros. They decode to all kinds of damage.
-fn mention_stopped_downloads(seen: &mut Observations, parts: &[Part], options: &OpenOptions) -> Result<()> {
-    for finding in seen.list.iter_mut().filter(|finding| finding.code.refuses(options.salvage)) {
+fn mention_stopped_downloads(findings: &mut Findings, parts: &[Part], options: &OpenOptions) -> Result<()> {
+    for finding in findings.list.iter_mut().filter(|finding| finding.code.refuses(options.salvage)) {
         let part = &parts[finding.layer.unwrap_or(0)];
-        if source::looks_unfinished(&part.input).about(&part.name)? {
+        if compress::looks_unfinished(&part.input).with_path(&part.name)? {
             finding.cause += "; the file ends in zeros, as where a download or a copy stopped";
         }
     }
@@ -84,15 +86,15 @@ fn mention_stopped_downloads(seen: &mut Observations, parts: &[Part], options: &
 }
 
 /// Says of each part that is cut short that it was split, if the next piece is beside it. Returns whether any was.
-fn mention_next_parts(seen: &mut Observations, parts: &[Part]) -> bool {
+fn mention_next_parts(findings: &mut Findings, parts: &[Part]) -> bool {
     let mut is_split = false;
-    for cut in seen.list.iter_mut().filter(|seen| matches!(seen.code, Code::Truncated | Code::NoEndMarker)) {
+    for cut in findings.list.iter_mut().filter(|finding| matches!(finding.code, Code::Truncated | Code::NoEndMarker)) {
         let name = &parts[cut.layer.unwrap_or(0)].name;
         // `split` counts from `aa` or `00`, and other tools from `01`.
         let ([start @ .., b'a', last @ b'a'] | [start @ .., b'0', last @ (b'0' | b'1')]) = &name[..] else { continue };
         let next = [&name[..=start.len()], &[last + 1]].concat();
         if path::host(&next).exists() {
-            let next = Shown(&next);
+            let next = Escaped(&next);
             cut.cause += &format!("; it is the first part of a split archive, with {next} next: ");
             cut.cause += "pipe all of them through `cat`, and give - as the archive";
             is_split = true;

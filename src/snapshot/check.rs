@@ -1,11 +1,14 @@
 //! Validating an archive and reporting all that was found.
 
+use super::Snapshot;
+use super::options::OpenOptions;
 use super::validate::Purpose;
-use super::{OpenOptions, Snapshot};
-use crate::error::{Error, Result};
-use crate::findings::{self, Severity};
-use crate::observation::{Code, Observation};
-use crate::source::Codec;
+use crate::compress::Codec;
+use crate::model::error::{Error, Result};
+use crate::model::finding::{Code, Finding, Severity};
+use crate::model::limits::Quotas;
+use crate::model::path;
+use crate::tree::objections;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -16,7 +19,7 @@ pub struct Report {
     /// Whether the archive passed.
     pub accepted: bool,
     /// Each finding: all that concern links, and the first 100,000 of each other kind.
-    pub findings: Vec<(Severity, Observation)>,
+    pub findings: Vec<(Severity, Finding)>,
     /// How many there are of each kind.
     pub counts: BTreeMap<Code, u64>,
     /// The members of the tree, with implied directories.
@@ -49,10 +52,7 @@ pub struct Report {
 pub fn check(archive: impl AsRef<Path>, options: &OpenOptions, strict: bool) -> Result<Report> {
     let archive = archive.as_ref();
     if archive.is_dir() && options.image.is_none() {
-        return Err(Error::Unmet(format!(
-            "{}: this is a directory, and an archive is needed",
-            crate::path::shown(archive)
-        )));
+        return Err(Error::Unmet(format!("{}: this is a directory, and an archive is needed", path::escaped(archive))));
     }
     let mut report = Report::default();
     let mut found = match Snapshot::load(archive, options, Purpose::Check { strict }) {
@@ -68,42 +68,44 @@ pub fn check(archive: impl AsRef<Path>, options: &OpenOptions, strict: bool) -> 
         Err(error) => return Err(error),
     };
     let counts = |code: Code| strict || code.severity() > Severity::Note;
-    found.retain(|seen| counts(seen.code));
+    found.retain(|finding| counts(finding.code));
     report.counts.retain(|&code, _| counts(code));
-    report.findings =
-        found.into_iter().map(|seen| (if strict { Severity::Error } else { seen.code.severity() }, seen)).collect();
+    report.findings = found
+        .into_iter()
+        .map(|finding| (if strict { Severity::Error } else { finding.code.severity() }, finding))
+        .collect();
     report.accepted = report.findings.iter().all(|&(severity, _)| severity < Severity::Error);
     Ok(report)
 }
 
-fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> Vec<Observation> {
+fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> Vec<Finding> {
     let tree = &snapshot.tree;
     (report.members, report.size, report.counts) =
-        (tree.summary.members, tree.summary.size, snapshot.seen.counts.clone());
+        (tree.summary.members, tree.summary.size, snapshot.findings.counts.clone());
     (report.suggested_root, report.is_image) = (snapshot.suggested_root(), snapshot.looks_like_image());
     report.compression = snapshot.sources().iter().map(|source| source.layout.codec).collect();
     report.has_checksums = snapshot.sources().iter().all(|source| source.layout.has_checksums);
     let mut links = Vec::new();
     // In a part of a tree, links would be judged by what is missing from it.
-    if options.salvage || !snapshot.seen.has_errors() {
+    if options.salvage || !snapshot.findings.has_errors() {
         let mut resolver = snapshot.resolver.lock();
         for link in tree.doubtful_links() {
-            if let Some(seen) = findings::judge_link(&mut resolver, tree, link) {
-                *report.counts.entry(seen.code).or_default() += 1;
+            if let Some(findings) = objections::judge_link(&mut resolver, tree, link) {
+                *report.counts.entry(findings.code).or_default() += 1;
                 let layer = snapshot.is_layered().then_some(tree.node(link).layer.into());
-                links.push(Observation { layer, ..seen.of(&tree.path(link)).at(tree.node(link).offset()) });
+                links.push(Finding { layer, ..findings.of(&tree.path(link)).at(tree.node(link).offset()) });
             }
         }
     }
-    snapshot.seen.list.into_iter().chain(links).collect()
+    snapshot.findings.list.into_iter().chain(links).collect()
 }
 
 /// Whether `file` has contents, and they do not start as a tar does, compressed or not. One that is damaged further on
 /// is still an archive.
 pub fn is_other_than_archive(file: &Path) -> bool {
-    let quotas = crate::Quotas { members: 0, size: 1 << 20 };
+    let quotas = Quotas { members: 0, size: 1 << 20 };
     let options = OpenOptions { quotas, cache: None, ..OpenOptions::default() };
     let has_contents = file.metadata().is_ok_and(|found| found.len() > 0);
     has_contents
-        && Snapshot::load(file, &options, Purpose::Read).map_or(true, |snapshot| snapshot.seen.has(Code::NotTar))
+        && Snapshot::load(file, &options, Purpose::Read).map_or(true, |snapshot| snapshot.findings.has(Code::NotTar))
 }

@@ -1,9 +1,10 @@
 //! Reading a file's bytes, whether they are in an archive or in a directory.
 
 use super::{Snapshot, Store};
-use crate::host::{self, Beneath, Identity};
-use crate::member::{Kind, Meta, Xattrs};
-use crate::source::{Source, fit};
+use crate::blob::fit;
+use crate::compress::Source;
+use crate::host::{self, Beneath, FileState};
+use crate::model::member::{Kind, Meta, Xattrs};
 use crate::tree::Id;
 use rustix::fs::{Mode, OFlags};
 use std::fs::File;
@@ -35,7 +36,7 @@ pub struct Content<'a> {
 enum Bytes<'a> {
     Archived(&'a Source),
     /// With its state when it was opened.
-    Live(File, Identity),
+    Live(File, FileState),
 }
 
 impl Snapshot {
@@ -66,7 +67,7 @@ impl<'a> Opener<'a> {
                 // The owners stay as captured: one of our mounts may show others than it stores.
                 (
                     Meta { size: now.size, mtime: now.mtime, mode: now.mode, ..node.meta() },
-                    Bytes::Live(file, Identity::from(&stat)),
+                    Bytes::Live(file, FileState::from(&stat)),
                 )
             }
         };
@@ -164,9 +165,11 @@ impl Content<'_> {
     }
 
     /// A live file's state when it was opened and now, if the two differ.
-    pub fn change(&self) -> io::Result<Option<(Identity, Identity)>> {
+    pub fn change(&self) -> io::Result<Option<(FileState, FileState)>> {
         match &self.bytes {
-            Bytes::Live(file, opened) => Ok(Some((*opened, Identity::of(file)?)).filter(|(opened, now)| opened != now)),
+            Bytes::Live(file, opened) => {
+                Ok(Some((*opened, FileState::of(file)?)).filter(|(opened, now)| opened != now))
+            }
             Bytes::Archived(_) => Ok(None),
         }
     }

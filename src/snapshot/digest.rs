@@ -1,7 +1,8 @@
 //! Holding an image's files against the digests that name them.
 
-use crate::source::{ReadAt, Stream, fit};
-use crate::tar_block;
+use crate::blob::{ReadAt, fit};
+use crate::compress::Stream;
+use crate::model::tar_block;
 use sha2::{Digest, Sha256, Sha512};
 use std::io;
 

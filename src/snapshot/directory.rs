@@ -1,16 +1,19 @@
 //! Capturing a real directory's members, by handles, following no link below the top.
 
+use super::omit::HostRepository;
+use super::options::OpenOptions;
 use super::roots::Roots;
 use super::select::{self, Selection};
-use super::{OpenOptions, Snapshot, Store};
-use crate::error::{About, Error, Remark, Result};
+use super::{Snapshot, Store};
 use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
-use crate::member::{Kind, Member};
-use crate::observation::{Code, Observation, Observations};
-use crate::omit::{HostRepository, PackRecord};
-use crate::tree::{Builder, Id, TOP};
-use crate::{limits, links, parallel, path};
+use crate::model::error::{Error, Result, Warning, WithPath, is_own_trouble};
+use crate::model::finding::{Code, Finding, Findings};
+use crate::model::member::{Kind, Member};
+use crate::model::record::PackRecord;
+use crate::model::{limits, path};
+use crate::tree::{Builder, Id, TOP, links};
+use crate::work::parallel;
 use hashbrown::HashMap;
 use parking_lot::RwLock;
 use rustix::fs::{AtFlags, FileType};
@@ -64,8 +67,8 @@ struct Visit {
 #[derive(Default)]
 struct Listing {
     found: Vec<Found>,
-    /// Remarks on the entries that could not be had.
-    missed: Vec<Remark>,
+    /// Warnings on the entries that could not be had.
+    missed: Vec<Warning>,
     /// The shares of a wide directory that are left for other visits.
     later: Vec<Names>,
 }
@@ -99,8 +102,8 @@ impl Visit {
             match examine(dir.as_fd(), &name, ours.as_ref()) {
                 Ok(entry) if file_type == FileType::Unknown && !wanted(&path, entry.member.meta.kind == Kind::Dir) => {}
                 Ok(entry) => listing.found.push(entry),
-                Err(error) if host::is_own_trouble(&error) => return Err(error),
-                Err(error) => listing.missed.push(Remark::unreadable(&path, &error)),
+                Err(error) if is_own_trouble(&error) => return Err(error),
+                Err(error) => listing.missed.push(Warning::unreadable(&path, &error)),
             }
         }
         Ok(listing)
@@ -112,13 +115,13 @@ struct Capture {
     builder: Builder,
     /// A name of each file that has several.
     files: HashMap<(u64, u64), Id>,
-    missed: Vec<Remark>,
+    missed: Vec<Warning>,
     pending: Vec<Visit>,
 }
 
 impl Capture {
     /// Fails with our own trouble, and else returns whether the entries are within the limits.
-    fn add(&mut self, Visit { dir, at, depth, .. }: Visit, listing: Listing) -> io::Result<Result<(), Observation>> {
+    fn add(&mut self, Visit { dir, at, depth, .. }: Visit, listing: Listing) -> io::Result<Result<(), Finding>> {
         self.missed.extend(listing.missed);
         let later = listing.later.into_iter().rev();
         self.pending.extend(later.map(|names| Visit { dir, at: at.clone(), depth, names: Some(names) }));
@@ -130,7 +133,7 @@ impl Capture {
                     limits::PATH,
                     limits::DEPTH
                 );
-                return Ok(Err(Observation::new(Code::LimitPassed, cause).of(&path())));
+                return Ok(Err(Finding::new(Code::LimitPassed, cause).of(&path())));
             }
             let same_as = file.and_then(|file| self.files.get(&file).copied());
             let id = match self.builder.add_entry(dir, &member, same_as, implied) {
@@ -161,7 +164,7 @@ fn own_paths(source: &Path, resolved: &Path) -> Vec<Vec<u8>> {
 /// Captures the directory `source`, or only what `options.from` leads to in it.
 pub fn open(source: &Path, selection: &Selection, options: &OpenOptions) -> Result<Snapshot> {
     let Some(from) = &options.from else { return capture(source, selection, options) };
-    let resolved = source.canonicalize().about(path::bytes(source))?;
+    let resolved = source.canonicalize().with_path(path::bytes(source))?;
     let is_root_filesystem = links::ROOT_MARKERS.iter().any(|marker| source.join(marker).symlink_metadata().is_ok());
     let root = options.root.clone().or_else(|| is_root_filesystem.then(|| "/".into()));
     let mut roots = own_paths(source, &resolved);
@@ -192,9 +195,9 @@ pub fn open(source: &Path, selection: &Selection, options: &OpenOptions) -> Resu
 
 pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> Result<Snapshot> {
     let name = path::bytes(source);
-    let refused = |first: Observation| Error::Refused { archive: name.to_vec(), first: Box::new(first), others: 0 };
-    let top = host::open_dir(source).and_then(|top| host::open_dir_at(top, b".")).about(name)?;
-    let (resolved, ours) = (source.canonicalize().about(name)?, ask_if_ours(top.as_fd()));
+    let refused = |first: Finding| Error::Refused { archive: name.to_vec(), first: Box::new(first), others: 0 };
+    let top = host::open_dir(source).and_then(|top| host::open_dir_at(top, b".")).with_path(name)?;
+    let (resolved, ours) = (source.canonicalize().with_path(name)?, ask_if_ours(top.as_fd()));
     let from_user = options.root.as_deref().map(|root| path::bytes(root).to_vec());
     let given = from_user.or_else(|| ours.as_ref()?.root.clone());
     let roots = Roots { given, own: own_paths(source, &resolved), ..Roots::default() };
@@ -203,18 +206,18 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let wanted = |path: &[u8], is_dir| (ours.is_some() || reach(path)) && !selection.excludes(path, is_dir);
 
     let repository = options.gitignore.then(|| HostRepository::around(&resolved).map(RwLock::new));
-    let repository = repository.transpose().about(name)?;
+    let repository = repository.transpose().with_path(name)?;
     let record = match &ours {
-        Some(_) => Stored::ask_record(top.as_fd()).and_then(|text| Ok(PackRecord::decode(&text)?)).about(name)?,
+        Some(_) => Stored::ask_record(top.as_fd()).and_then(|text| Ok(PackRecord::decode(&text)?)).with_path(name)?,
         None => PackRecord { has_owners: true, ..PackRecord::default() },
     };
 
     options.monitor.expect("listing", 0);
     let mut builder = Builder::new(options.quotas.members, 0);
-    let mut own = examine(top.as_fd(), b".", ours.as_ref()).about(name)?;
+    let mut own = examine(top.as_fd(), b".", ours.as_ref()).with_path(name)?;
     own.member.path.clear();
     if let Err(refusal) = builder.add_entry(TOP, &own.member, None, own.implied) {
-        return Err(refused(refusal.into_finding().about(name)?));
+        return Err(refused(refusal.into_finding().with_path(name)?));
     }
     let pending = vec![Visit { dir: TOP, at: Vec::new(), depth: 0, names: None }];
     let mut capture = Capture { builder, files: HashMap::new(), missed: Vec::new(), pending };
@@ -226,14 +229,14 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
             |beneath: &mut Beneath<'_>, mut visit: Visit| (visit.read(beneath, &wanted, repository.as_ref()), visit);
         let mut add = |(listing, visit): (io::Result<Listing>, Visit)| {
             match listing {
-                Ok(listing) => capture.add(visit, listing).about(name)?.map_err(refused)?,
-                Err(error) if visit.dir == TOP || host::is_own_trouble(&error) => return Err(error).about(name),
-                Err(error) => capture.missed.push(Remark {
+                Ok(listing) => capture.add(visit, listing).with_path(name)?.map_err(refused)?,
+                Err(error) if visit.dir == TOP || is_own_trouble(&error) => return Err(error).with_path(name),
+                Err(error) => capture.missed.push(Warning {
                     message: format!("what it holds is left out: {error}"),
-                    ..Remark::unreadable(&visit.at, &error)
+                    ..Warning::unreadable(&visit.at, &error)
                 }),
             }
-            options.monitor.advance(0).about(name)
+            options.monitor.advance(0).with_path(name)
         };
         if visits.len() == 1 {
             // A chain of directories is followed from the last handle, and needs no thread.
@@ -248,7 +251,7 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     if tree.summary.size > options.quotas.size {
         return Err(refused(options.quotas.size_passed()));
     }
-    let snapshot = Snapshot::new(tree, Store::Directory(top), Observations::keeping(0), options);
+    let snapshot = Snapshot::new(tree, Store::Directory(top), Findings::keeping(0), options);
     let selection =
         Selection { git: repository.map(|repository| repository.into_inner().ignores), ..Selection::default() };
     Ok(Snapshot { missed, record, roots, selection, locations: vec![resolved], ..snapshot })

@@ -1,11 +1,12 @@
 //! Members as the library's users see them: walking, and reading by path.
 
+use super::omit::is_glob;
 use super::{Snapshot, select};
-use crate::error::{About, Error, Result};
-use crate::findings::root_hint;
-use crate::links::Verdict;
-use crate::member::{Kind, Meta};
-use crate::path::{self, Shown};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::member::{Kind, Meta};
+use crate::model::path::{self, Escaped};
+use crate::tree::links::Verdict;
+use crate::tree::objections::root_hint;
 use crate::tree::{Id, TOP, Walk};
 use std::io::Read;
 use std::path::Path;
@@ -52,8 +53,10 @@ impl<'a> Entry<'a> {
     /// Opens a regular file for reading.
     pub fn read(&self) -> Result<impl Read + use<'a>> {
         match self.meta().kind {
-            Kind::File => self.snapshot.opener().open(self.id).about(&self.path),
-            kind => Err(Error::Unmet(format!("{}: this is a {}, not a regular file", Shown(&self.path), kind.name()))),
+            Kind::File => self.snapshot.opener().open(self.id).with_path(&self.path),
+            kind => {
+                Err(Error::Unmet(format!("{}: this is a {}, not a regular file", Escaped(&self.path), kind.name())))
+            }
         }
     }
 }
@@ -95,7 +98,7 @@ impl Snapshot {
         let asked_for = self.matches.iter().find(|found| found.path == path && !found.ids.is_empty());
         let mut ids = match asked_for {
             Some(found) => found.ids.clone(),
-            None if !crate::omit::is_glob(path) || self.resolve(path).is_ok() => Vec::new(),
+            None if !is_glob(path) || self.resolve(path).is_ok() => Vec::new(),
             None => select::find(&self.tree, &[path.to_vec()], &self.roots.all())?.remove(0).ids,
         };
         let leads_to_dir = |id: Id| self.follow(&self.tree.path(id)).is_some_and(|end| self.tree.node(end).is_dir());
@@ -122,8 +125,8 @@ impl Snapshot {
                 let hint = root_hint(self.suggested_root().as_deref());
                 return Error::Unmet(format!(
                     "{}: the link to {} leads {how}{hint}",
-                    Shown(&prefix),
-                    Shown(self.tree.target(link))
+                    Escaped(&prefix),
+                    Escaped(self.tree.target(link))
                 ));
             }
         }

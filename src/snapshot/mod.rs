@@ -7,10 +7,11 @@ mod digest;
 mod directory;
 mod entry;
 mod image;
+pub mod omit;
 mod omitted;
 mod open;
 mod options;
-mod part;
+pub mod part;
 mod roots;
 mod scan;
 mod select;
@@ -24,15 +25,14 @@ pub use entry::Entry;
 pub(crate) use image::is_image_directory;
 pub use options::{ImageChoice, OpenOptions};
 
-use crate::error::{Error, Remark, Result};
-use crate::findings::Severity;
+use crate::compress::Source;
 use crate::index::{self, Slot};
-use crate::links::{self, Resolver, Verdict};
-use crate::monitor::Monitor;
-use crate::observation::{Code, Observation, Observations};
-use crate::omit::PackRecord;
-use crate::source::Source;
+use crate::model::error::{Error, Result, Warning};
+use crate::model::finding::{Code, Finding, Findings, Severity};
+use crate::model::record::PackRecord;
+use crate::tree::links::{self, Resolver, Verdict};
 use crate::tree::{Id, TOP, Tree};
+use crate::work::monitor::Monitor;
 use parking_lot::Mutex;
 use roots::Roots;
 use select::{Match, Selection};
@@ -59,9 +59,9 @@ use std::sync::Arc;
 pub struct Snapshot {
     pub(crate) tree: Tree,
     store: Store,
-    seen: Observations,
+    findings: Findings,
     /// What could not be captured of a directory.
-    pub(crate) missed: Vec<Remark>,
+    pub(crate) missed: Vec<Warning>,
     /// What its source says of itself.
     pub(crate) record: PackRecord,
     pub(crate) roots: Roots,
@@ -95,7 +95,7 @@ impl Snapshot {
     pub(crate) fn save_index(&self) {
         if let Some(slot) = &self.unsaved {
             let layouts: Vec<_> = self.sources().iter().map(|source| &*source.layout).collect();
-            index::store(slot, &self.tree, &layouts, &self.seen, &self.record)
+            index::store(slot, &self.tree, &layouts, &self.findings, &self.record)
                 .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
         }
     }
@@ -118,11 +118,11 @@ impl Snapshot {
         self.sources().iter().any(|source| source.layout.unspilled_len() > 0)
     }
 
-    fn new(tree: Tree, store: Store, seen: Observations, options: &OpenOptions) -> Snapshot {
+    fn new(tree: Tree, store: Store, findings: Findings, options: &OpenOptions) -> Snapshot {
         Snapshot {
             tree,
             store,
-            seen,
+            findings,
             missed: Vec::new(),
             record: PackRecord::default(),
             roots: Roots::default(),
@@ -156,28 +156,28 @@ impl Snapshot {
     }
 
     /// The warnings about the archive and, with `salvage`, what was left out: the first hundred of each kind.
-    pub fn findings(&self) -> impl Iterator<Item = &Observation> {
-        self.seen.list.iter().filter(|seen| seen.code.severity() > Severity::Note)
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.list.iter().filter(|finding| finding.code.severity() > Severity::Note)
     }
 
     /// How many findings of one kind there are in all.
     pub fn count(&self, code: Code) -> u64 {
-        self.seen.counts.get(&code).copied().unwrap_or(0)
+        self.findings.counts.get(&code).copied().unwrap_or(0)
     }
 
     /// What a copy of it will lack: what could not be captured, what salvage gave up on, and what dumps only list.
-    pub(crate) fn losses(&self) -> Vec<Remark> {
-        let salvaged = Remark::exception(b".", "salvaged", "the archive is damaged, so members may be missing");
-        let incomplete = Remark::note(b".", "incomplete-dump", "the dumps lack files that they list");
+    pub(crate) fn losses(&self) -> Vec<Warning> {
+        let salvaged = Warning::exception(b".", "salvaged", "the archive is damaged, so members may be missing");
+        let incomplete = Warning::note(b".", "incomplete-dump", "the dumps lack files that they list");
         let mut losses = self.missed.clone();
-        losses.extend(self.seen.has_errors().then_some(salvaged));
-        losses.extend(self.seen.has(Code::IncompleteDump).then_some(incomplete));
+        losses.extend(self.findings.has_errors().then_some(salvaged));
+        losses.extend(self.findings.has(Code::IncompleteDump).then_some(incomplete));
         losses
     }
 
     /// Fails if it is an incremental dump, or a chain of them, that lacks files. `job` is what would go wrong for that.
     pub(crate) fn require_complete(&self, job: &str) -> Result<()> {
-        match self.seen.list.iter().find(|seen| seen.code == Code::IncompleteDump) {
+        match self.findings.list.iter().find(|finding| finding.code == Code::IncompleteDump) {
             Some(finding) => Err(Error::Unmet(format!("cannot {job}: {finding}"))),
             None => Ok(()),
         }

@@ -1,11 +1,11 @@
 //! What a snapshot leaves out: applying git's rules to an archive, and summing up all rules as a record.
 
-use super::Snapshot;
-use super::select;
-use crate::error::{About, Result};
-use crate::limits;
-use crate::member::Kind;
-use crate::omit::{GitIgnores, PackRecord, Rule, RuleKind, Text};
+use super::omit::GitIgnores;
+use super::{Snapshot, select};
+use crate::model::error::{Result, WithPath};
+use crate::model::limits;
+use crate::model::member::Kind;
+use crate::model::record::{PackRecord, Rule, RuleKind, Text};
 use crate::tree::TOP;
 use std::io::{self, Read};
 
@@ -32,7 +32,7 @@ impl Snapshot {
                 continue;
             }
             let has = |name: &[u8]| tree.child(dir, name).is_some_and(|id| tree.node(id).kind() != Kind::Symlink);
-            ignores.enter(&path, has, &read).about(if dir == TOP { b"." } else { &path })?;
+            ignores.enter(&path, has, &read).with_path(if dir == TOP { b"." } else { &path })?;
             pending.extend(tree.sorted(dir).filter(|&id| tree.node(id).is_dir()));
         }
         Ok(ignores)
@@ -45,8 +45,8 @@ impl Snapshot {
             rules.push(Rule { top: Text::default(), kind: self.paths_as_rule() });
         }
         rules.extend(self.selection.rules());
-        let unreadable = self.missed.iter().filter(|remark| remark.code == "unreadable");
-        let omitted = unreadable.map(|remark| Text(remark.path.clone())).collect();
+        let unreadable = self.missed.iter().filter(|warning| warning.code == "unreadable");
+        let omitted = unreadable.map(|warning| Text(warning.path.clone())).collect();
         let mut record = self.record.clone();
         record.merge(PackRecord { rules, omitted, ..PackRecord::default() });
         record

@@ -1,20 +1,21 @@
 //! The steps of opening: read the source, refuse what must be refused, and narrow it to what was asked for.
 
+use super::options::OpenOptions;
 use super::part::Part;
 use super::roots::Roots;
 use super::select::{self, Selection};
 use super::validate::Purpose;
-use super::{OpenOptions, Snapshot, archive, directory, image, strip};
-use crate::error::{About, Error, Result};
-use crate::links::{self, Resolver};
-use crate::observation::Code;
-use crate::path::{self, Shown};
+use super::{Snapshot, archive, directory, image, strip};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::Code;
+use crate::model::path::{self, Escaped};
+use crate::tree::links::{self, Resolver};
 use crate::tree::{Builder, Id, TOP, Tree};
 use parking_lot::Mutex;
 use std::path::Path;
 
 pub(super) fn is_directory(source: &Path) -> Result<bool> {
-    Ok(source != Path::new("-") && source.metadata().about(path::bytes(source))?.is_dir())
+    Ok(source != Path::new("-") && source.metadata().with_path(path::bytes(source))?.is_dir())
 }
 
 /// Opens `source` with any layers on it. Names are stripped as `for_scan` says, or as `options` say if that differs and
@@ -55,10 +56,10 @@ impl Snapshot {
         if let Some(path) = snapshot.unmatched.first().filter(|_| !options.allow_unmatched) {
             return Err(snapshot.no_match(path));
         }
-        if snapshot.seen.has(Code::IncompleteDump) && snapshot.lacks_only_what_is_excluded() {
+        if snapshot.findings.has(Code::IncompleteDump) && snapshot.lacks_only_what_is_excluded() {
             snapshot.save_index();
             snapshot.unsaved = None;
-            snapshot.seen.forget(Code::IncompleteDump);
+            snapshot.findings.forget(Code::IncompleteDump);
         }
         Ok(snapshot)
     }
@@ -92,8 +93,8 @@ impl Snapshot {
 
     pub(super) fn require_accepted(&self, source: &Path, options: &OpenOptions) -> Result<()> {
         let refuses = |code: Code| code.refuses(options.salvage);
-        let Some(first) = self.seen.list.iter().find(|seen| refuses(seen.code)) else { return Ok(()) };
-        let count: u64 = self.seen.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
+        let Some(first) = self.findings.list.iter().find(|finding| refuses(finding.code)) else { return Ok(()) };
+        let count: u64 = self.findings.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
         Err(Error::Refused { archive: path::bytes(source).to_vec(), first: Box::new(first.clone()), others: count - 1 })
     }
 
@@ -102,7 +103,7 @@ impl Snapshot {
         if std::mem::take(&mut self.awaits_stripping) {
             self.save_index();
             let stripped = strip::by_paths(&self.tree, options, &self.roots.all(), source)?;
-            self.seen.absorb(stripped.seen, None);
+            self.findings.absorb(stripped.findings, None);
             let is_top = |&id: &Id| self.tree.ancestry(id).count() == options.strip_components;
             self.record = self.record.below(self.tree.ids().filter(is_top).map(|id| self.tree.path(id)));
             let roots = self.roots.clone();
@@ -135,7 +136,7 @@ impl Snapshot {
     /// The member that `from` leads to.
     pub(super) fn new_top(&self, from: &[u8]) -> Result<Id> {
         self.resolve(from).map_err(|error| match self.near_match(from) {
-            Some(hint) => Error::Unmet(format!("{}: no such member; {hint}", Shown(from))),
+            Some(hint) => Error::Unmet(format!("{}: no such member; {hint}", Escaped(from))),
             None => error,
         })
     }
@@ -150,7 +151,7 @@ impl Snapshot {
         let top_dir = if is_one_file { self.tree.node(top).parent } else { top };
         let top_path = self.tree.path(top_dir);
         let roots = self.roots.moved_to(&top_path);
-        let tree = links::finish_tree(Builder::from_subtree(&self.tree, top).about(from)?);
+        let tree = links::finish_tree(Builder::from_subtree(&self.tree, top).with_path(from)?);
         self.selection.git.iter_mut().for_each(|ignores| ignores.move_top(&top_path));
         let record = self.record.below([top_path]);
         Ok(Snapshot { is_one_file, record, ..self.with_tree(tree, roots) })

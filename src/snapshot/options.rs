@@ -1,7 +1,8 @@
 //! How to open a snapshot.
 
-use crate::limits::Quotas;
-use crate::monitor::Monitor;
+use crate::index;
+use crate::model::limits::Quotas;
+use crate::work::monitor::Monitor;
 use std::path::PathBuf;
 
 /// How to open a snapshot. Most fields are the command-line option of the same name.
@@ -61,7 +62,7 @@ impl Default for OpenOptions {
             exclude: Vec::new(),
             exclude_from: Vec::new(),
             gitignore: false,
-            cache: crate::index::directory(),
+            cache: index::directory(),
             cache_size: None,
             read_all: false,
             monitor: Monitor::default(),

@@ -1,12 +1,13 @@
 //! One tar stream of a snapshot, opened but not yet read: the archive, or one of its layers.
 
-use super::OpenOptions;
 use super::digest::Digests;
-use crate::error::{About, Error, Result};
+use super::options::OpenOptions;
+use crate::blob::{Input, WatchedFile};
+use crate::compress;
 use crate::host::{self, Fingerprint};
 use crate::index::Origin;
-use crate::path;
-use crate::source::{self, Input, WatchedFile};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::path;
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
@@ -39,25 +40,25 @@ impl Part {
         let name = path::bytes(source);
         let mut file =
             if name == b"-" { io::stdin().as_fd().try_clone_to_owned().map(File::from) } else { File::open(source) }
-                .about(name)?;
-        let file_type = file.metadata().about(name)?.file_type();
+                .with_path(name)?;
+        let file_type = file.metadata().with_path(name)?.file_type();
         if file.is_terminal() || file_type.is_dir() {
             let what = if file_type.is_dir() { "a directory" } else { "a terminal" };
-            return Err(Error::Unmet(format!("{}: this is {what}, and an archive is needed", path::Shown(name))));
+            return Err(Error::Unmet(format!("{}: this is {what}, and an archive is needed", path::Escaped(name))));
         }
-        if (file_type.is_file() || file_type.is_block_device()) && file.stream_position().about(name)? == 0 {
+        if (file_type.is_file() || file_type.is_block_device()) && file.stream_position().with_path(name)? == 0 {
             return Part::of_file(file, name);
         }
         // Headers and padding come on top of what the quota counts.
         let most =
             options.quotas.size.saturating_add(options.quotas.members.saturating_mul(4096)).saturating_add(1 << 20);
-        let spooled = source::spool(&mut file, most, options.salvage, &options.monitor).about(name)?;
+        let spooled = compress::spool(&mut file, most, options.salvage, &options.monitor).with_path(name)?;
         Ok(Part { origin: None, location: None, ..Part::of_file(spooled, name)? })
     }
 
     pub fn of_file(file: File, name: &[u8]) -> Result<Part> {
-        let is_device = file.metadata().about(name)?.file_type().is_block_device();
-        let file = Arc::new(WatchedFile::new(file).about(name)?);
+        let is_device = file.metadata().with_path(name)?.file_type().is_block_device();
+        let file = Arc::new(WatchedFile::new(file).with_path(name)?);
         let location = std::fs::read_link(host::proc_path(&file.file)).ok();
         // A device's times say nothing of its contents.
         let fingerprint = Fingerprint::of(&file.file, file.identity).filter(|_| !is_device);

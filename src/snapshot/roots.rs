@@ -1,8 +1,7 @@
 //! The absolute paths that the top of a snapshot had, under which its absolute links resolve.
 
-use crate::links;
-use crate::path;
-use crate::tree::Tree;
+use crate::model::path;
+use crate::tree::{Tree, links};
 
 #[derive(Clone, Default)]
 pub struct Roots {

@@ -1,17 +1,18 @@
 //! Building the tree of an archive, or of a stack of layers, while each stream is validated.
 
-use super::OpenOptions;
+use super::options::OpenOptions;
 use super::part::Part;
 use super::validate::{self, Purpose, Take, Validated};
-use crate::error::{About, Error, Result};
+use crate::compress::Pass;
 use crate::host::accounts::Accounts;
 use crate::index::Scan;
-use crate::member::Member;
-use crate::observation::{Code, Observation};
-use crate::omit::{PackRecord, Text};
-use crate::source::Pass;
-use crate::tree::{Builder, LayerKind};
-use crate::{limits, links, parallel};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::{Code, Finding};
+use crate::model::limits;
+use crate::model::member::Member;
+use crate::model::record::{PackRecord, Text};
+use crate::tree::{Builder, LayerKind, links};
+use crate::work::parallel;
 use crossbeam_channel::Receiver;
 use std::io;
 use std::mem::replace;
@@ -25,7 +26,7 @@ const HEAVY: usize = 16 * 1024;
 pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpose) -> Result<Scan> {
     options.monitor.expect("validating", parts.iter().map(|part| part.input.len()).sum());
     let mut builder = Builder::new(options.quotas.members, options.strip_components);
-    let (mut layouts, mut seen, mut accounts) = (Vec::new(), purpose.observations(), Accounts::default());
+    let (mut layouts, mut findings, mut accounts) = (Vec::new(), purpose.findings(), Accounts::default());
     let mut record = PackRecord::default();
     let read = |part: &Part, take: Take<'_>| {
         let pass = Pass {
@@ -49,42 +50,43 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
         };
         let mut has_room = true;
         parallel::ordered_map(parts.iter(), limits::LAYERS, collect, |(part, members, validated)| {
-            let Validated { layout, seen: mut found, accounts: named, record: own } = validated.about(&part.name)?;
+            let Validated { layout, findings: mut found, accounts: named, record: own } =
+                validated.with_path(&part.name)?;
             // To a container runtime, a listing means nothing.
             let is_dump = part.digests.is_none() && members.iter().any(|member| member.listing.is_some());
             let kind = if is_dump { LayerKind::Dump } else { LayerKind::Oci };
             has_room =
-                has_room && builder.add_layer(layouts.len() as u8, kind, &members, &mut found).about(&part.name)?;
-            seen.absorb(found, Some(layouts.len()));
+                has_room && builder.add_layer(layouts.len() as u8, kind, &members, &mut found).with_path(&part.name)?;
+            findings.absorb(found, Some(layouts.len()));
             accounts.extend(named);
             record.merge(own);
             layouts.push(layout);
             Ok::<(), Error>(())
         })?;
     } else {
-        let mut placed = purpose.observations();
+        let mut placed = purpose.findings();
         let validated = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(&parts[0], take));
-        let validated = validated.about(&parts[0].name)?;
-        seen.absorb(validated.seen, None);
-        seen.absorb(placed, None);
+        let validated = validated.with_path(&parts[0].name)?;
+        findings.absorb(validated.findings, None);
+        findings.absorb(placed, None);
         accounts = validated.accounts;
         record = validated.record;
         layouts.push(validated.layout);
     }
     for path in &record.changing {
         let cause = "it kept changing while it was packed, so it may hold no state that it ever had";
-        seen.push(Observation::new(Code::KeptChanging, cause).of(&path.0));
+        findings.push(Finding::new(Code::KeptChanging, cause).of(&path.0));
     }
     if options.strip_components > 0 {
         record = record.below(builder.stripped_tops());
     }
-    let excluded = builder.settle_dumps(&mut seen).about(parts.first().map_or(b"", |part| &part.name))?;
+    let excluded = builder.settle_dumps(&mut findings).with_path(parts.first().map_or(b"", |part| &part.name))?;
     record.omitted.extend(excluded.into_iter().map(Text));
     let tree = links::finish_tree(builder);
-    if tree.summary.size > options.quotas.size && !seen.has(Code::QuotaPassed) {
-        seen.push(options.quotas.size_passed());
+    if tree.summary.size > options.quotas.size && !findings.has(Code::QuotaPassed) {
+        findings.push(options.quotas.size_passed());
     }
-    Ok(Scan { tree, layouts, seen, accounts, record })
+    Ok(Scan { tree, layouts, findings, accounts, record })
 }
 
 /// Runs `scan`, while another thread hands the members that it finds to `add`, until that returns false.

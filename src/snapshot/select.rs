@@ -1,9 +1,11 @@
 //! Choosing members: paths and globs to take, and gitignore patterns to leave out.
 
-use super::{OpenOptions, Snapshot};
-use crate::error::{About, Error, Result};
-use crate::omit::{Exclusions, GitIgnores, Rule, RuleKind, Text, glob, is_glob};
-use crate::path::{self, Shown};
+use super::Snapshot;
+use super::omit::{Exclusions, GitIgnores, glob, is_glob};
+use super::options::OpenOptions;
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::path::{self, Escaped};
+use crate::model::record::{Rule, RuleKind, Text};
 use crate::tree::{Id, TOP, Tree, Walk};
 use globset::{GlobMatcher, GlobSetBuilder};
 use hashbrown::HashSet;
@@ -24,10 +26,10 @@ pub(super) fn readings<'a>(path: &'a [u8], roots: &'a [Vec<u8>]) -> impl Iterato
 
 /// The contents of a file of patterns.
 fn read_patterns(file: &std::path::Path) -> Result<Vec<u8>> {
-    let text = std::fs::read(file).about(path::bytes(file))?;
+    let text = std::fs::read(file).with_path(path::bytes(file))?;
     if text.contains(&0) {
         let cause = "it has NUL bytes, as UTF-16 does; save the patterns as UTF-8, one a line";
-        return Err(Error::Unmet(format!("{}: {cause}", path::shown(file))));
+        return Err(Error::Unmet(format!("{}: {cause}", path::escaped(file))));
     }
     Ok(text)
 }
@@ -97,7 +99,7 @@ impl Selection {
         let is_excluded = |id: Id| self.has_exclusions() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         for found in matches.iter().filter(|found| !found.is_glob && !found.ids.is_empty()) {
             if found.ids.iter().all(|&id| tree.ancestry(id).any(is_excluded)) {
-                return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Shown(&found.path))));
+                return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Escaped(&found.path))));
             }
         }
         let chosen: HashSet<Id> = matches.iter().flat_map(|found| &found.ids).copied().collect();
@@ -144,7 +146,7 @@ pub fn find(tree: &Tree, paths: &[Vec<u8>], roots: &[Vec<u8>]) -> Result<Vec<Mat
         matches.push(Match { path: path.clone(), ids: named.into_iter().collect(), is_glob: named.is_none() });
     }
     if !places.is_empty() {
-        let globs = globs.build().map_err(|error| Error::Unmet(Shown(error.to_string().as_bytes()).to_string()))?;
+        let globs = globs.build().map_err(|error| Error::Unmet(Escaped(error.to_string().as_bytes()).to_string()))?;
         let mut walk = Walk::new(tree, TOP);
         while let Some(id) = walk.next() {
             for number in globs.matches(path::host(walk.path())) {
@@ -164,7 +166,7 @@ impl Snapshot {
     /// The error for a `path` that names nothing.
     pub(crate) fn no_match(&self, path: &[u8]) -> Error {
         let Some(missed) = self.missed.first() else { return Error::NoMatch(path.to_vec()) };
-        Error::Unmet(format!("{}: no such member; {}: {}", Shown(path), Shown(&missed.path), missed.message))
+        Error::Unmet(format!("{}: no such member; {}: {}", Escaped(path), Escaped(&missed.path), missed.message))
     }
 
     /// What may have been meant by a `path` that names nothing.
@@ -178,14 +180,14 @@ impl Snapshot {
         if is_glob(&normal) && !normal.contains(&b'/') && (self.is_directory() || names_something(&at_any_depth)) {
             return Some(format!(
                 "a `*` stays within one directory, and '{}' matches at any depth",
-                Shown(&at_any_depth)
+                Escaped(&at_any_depth)
             ));
         }
         let only_top = tree.only_entry(TOP).filter(|_| !self.is_directory())?;
         let below_top = path::join(tree.name(only_top), &normal);
         names_something(&below_top).then(|| {
-            let top = Shown(tree.name(only_top));
-            format!("everything is in the directory {top}, so give {}, or --from {top}", Shown(&below_top))
+            let top = Escaped(tree.name(only_top));
+            format!("everything is in the directory {top}, so give {}, or --from {top}", Escaped(&below_top))
         })
     }
 

@@ -1,13 +1,12 @@
 //! Stripping components where paths are asked for too. A path may name a member as it is stored or as it is stripped.
 
-use super::OpenOptions;
+use super::options::OpenOptions;
 use super::select::{self, Match};
 use super::validate::Purpose;
-use crate::error::{About, Error, Result};
-use crate::links;
-use crate::observation::Observations;
-use crate::path::{self, Shown};
-use crate::tree::{Id, Stripping, TOP, Tree, Walk};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::Findings;
+use crate::model::path::{self, Escaped};
+use crate::tree::{Id, Stripping, TOP, Tree, Walk, links};
 use hashbrown::HashSet;
 use std::path::Path;
 
@@ -16,7 +15,7 @@ pub struct Stripped {
     /// What each path names in that tree.
     pub matches: Vec<Match>,
     /// Clashes among those members.
-    pub seen: Observations,
+    pub findings: Findings,
 }
 
 /// `tops` and all that is below them.
@@ -33,7 +32,7 @@ fn with_descendants(tree: &Tree, tops: &[Id]) -> HashSet<Id> {
 /// Strips the names of `stored`, the tree of `source`, with the members that the paths name first in line.
 pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], source: &Path) -> Result<Stripped> {
     let name = path::bytes(source);
-    let stripping = Stripping::new(stored, options.strip_components).about(name)?;
+    let stripping = Stripping::new(stored, options.strip_components).with_path(name)?;
     let as_stored = select::find(stored, &options.paths, &[])?;
     let as_stripped = select::find(&stripping.names, &options.paths, roots)?;
     let mut picks = Vec::new();
@@ -41,9 +40,9 @@ pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], source:
         picks.push(pick(stored, &stripping, as_stored, as_stripped)?);
     }
 
-    let mut seen = Purpose::Read.observations();
+    let mut findings = Purpose::Read.findings();
     let picked = picks.iter().flatten().copied().collect();
-    let tree = links::finish_tree(stripping.build(&picked, &mut seen).about(name)?);
+    let tree = links::finish_tree(stripping.build(&picked, &mut findings).with_path(name)?);
     let mut matches = Vec::new();
     for ((members, as_stored), as_stripped) in picks.iter().zip(as_stored).zip(as_stripped) {
         let ids: HashSet<Id> = members.iter().filter_map(|&id| tree.lookup(&stripping.path(id)?)).collect();
@@ -54,7 +53,7 @@ pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], source:
         let ids = if names_top { vec![TOP] } else { ids.iter().copied().filter(is_named).collect() };
         matches.push(Match { path: as_stored.path, ids, is_glob });
     }
-    Ok(Stripped { tree, matches, seen })
+    Ok(Stripped { tree, matches, findings })
 }
 
 /// The members that one path picks, given what it names in each reading. It is an error if the two disagree.
@@ -63,7 +62,7 @@ fn pick(stored: &Tree, stripping: &Stripping<'_>, as_stored: &Match, as_stripped
     by_stored_name.retain(|&id| stripping.path(id).is_some());
     let names = with_descendants(&stripping.names, &as_stripped.ids);
     let by_stripped_name: HashSet<Id> = names.into_iter().flat_map(|name| stripping.members(name)).copied().collect();
-    let path = Shown(&as_stored.path);
+    let path = Escaped(&as_stored.path);
     let Some(&first_stored) = as_stored.ids.iter().min() else { return Ok(by_stripped_name) };
     if by_stored_name.is_empty() && by_stripped_name.is_empty() {
         return Err(Error::Unmet(format!(
@@ -78,7 +77,7 @@ fn pick(stored: &Tree, stripping: &Stripping<'_>, as_stored: &Match, as_stripped
     Err(Error::Unmet(format!(
         "{path}: with --strip-components this could mean {}, as it is stored, or {}, as it is stripped; \
          use --from to take one directory as the top",
-        Shown(&stored.path(first_stored)),
-        Shown(&other)
+        Escaped(&stored.path(first_stored)),
+        Escaped(&other)
     )))
 }

@@ -1,17 +1,18 @@
 //! Reading one tar stream through, and joining what its codec, its scanner and its digests say of it.
 
-use super::OpenOptions;
 use super::digest::{self, Digests, HashedStream};
+use super::options::OpenOptions;
 use super::part::Part;
-use crate::findings::{self, Severity};
+use crate::compress::{self, BlockCache, Codec, Layout, Pass, Source, Stream};
 use crate::host::accounts::Accounts;
-use crate::member::Member;
-use crate::observation::{Code, Observation, Observations};
-use crate::omit::PackRecord;
-use crate::path::Shown;
-use crate::source::{self, BlockCache, Codec, Layout, Pass, Source, Stream};
+use crate::model::finding::{Code, Finding, Findings, Severity};
+use crate::model::member::Member;
+use crate::model::path::Escaped;
+use crate::model::record::PackRecord;
+use crate::model::tar_block;
 use crate::tar::{self, ScanOptions, Scanned};
-use crate::{parallel, tar_block};
+use crate::tree::objections;
+use crate::work::parallel;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,15 +31,15 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    pub fn observations(self) -> Observations {
-        Observations::keeping(if matches!(self, Purpose::Check { .. }) { 100_000 } else { 100 })
+    pub fn findings(self) -> Findings {
+        Findings::keeping(if matches!(self, Purpose::Check { .. }) { 100_000 } else { 100 })
     }
 }
 
 /// What reading one stream has shown, but for its members.
 pub struct Validated {
     pub layout: Layout,
-    pub seen: Observations,
+    pub findings: Findings,
     pub accounts: Accounts,
     pub record: PackRecord,
 }
@@ -51,7 +52,7 @@ pub fn part(
     purpose: Purpose,
     take: Take<'_>,
 ) -> io::Result<Validated> {
-    let mut seen = purpose.observations();
+    let mut findings = purpose.findings();
     let scan_options = ScanOptions {
         ignore_zeros: options.ignore_zeros,
         salvage: options.salvage,
@@ -60,9 +61,9 @@ pub fn part(
         quotas: options.quotas,
     };
     let scan = |stream: &mut dyn Stream| {
-        tar::scan(stream, scan_options, &mut seen, |member, seen| {
+        tar::scan(stream, scan_options, &mut findings, |member, findings| {
             if purpose == (Purpose::Check { strict: true }) {
-                findings::strict_objections(member).for_each(|objection| seen.push(objection.at(member.offset)));
+                objections::strict_objections(member).for_each(|objection| findings.push(objection.at(member.offset)));
             }
             take(member)
         })
@@ -70,11 +71,11 @@ pub fn part(
     let (scanned, mut layout, faults, hashes) = match &part.digests {
         Some(digests) => scan_layer(part, digests, pass, scan)?,
         None => {
-            source::scan(&part.input, pass, scan).map(|(scanned, layout, faults)| (scanned, layout, faults, None))?
+            compress::scan(&part.input, pass, scan).map(|(scanned, layout, faults)| (scanned, layout, faults, None))?
         }
     };
     let is_decoded = faults.iter().all(|fault| fault.code.severity() < Severity::Error);
-    let mut seen = explain(seen, faults, &layout, purpose);
+    let mut findings = explain(findings, faults, &layout, purpose);
     if options.salvage {
         mark_zeros_as_damaged(part, &mut layout, &scanned.before_zeros)?;
     }
@@ -84,16 +85,16 @@ pub fn part(
             Some(_) if !is_decoded && !options.salvage && found.stored == expected.stored => {}
             Some(finding) => {
                 // Whatever else seemed wrong with it follows from this.
-                seen = purpose.observations();
-                seen.push(finding);
+                findings = purpose.findings();
+                findings.push(finding);
                 layout.damaged = std::iter::once(0..layout.len).collect();
             }
             None => (layout.damaged, layout.has_checksums) = (Vec::new(), true),
         }
-    } else if part.digests.is_some() && !seen.has(Code::QuotaPassed) {
-        seen.push(options.quotas.size_passed());
+    } else if part.digests.is_some() && !findings.has(Code::QuotaPassed) {
+        findings.push(options.quotas.size_passed());
     }
-    Ok(Validated { layout, seen, accounts: scanned.accounts, record: scanned.record })
+    Ok(Validated { layout, findings, accounts: scanned.accounts, record: scanned.record })
 }
 
 /// Scans a layer of an image, and hashes it in the algorithms of `expected`, unless it goes on past the quota.
@@ -102,7 +103,7 @@ fn scan_layer(
     expected: &Digests,
     pass: Pass<'_>,
     scan: impl FnOnce(&mut dyn Stream) -> io::Result<Scanned> + Send,
-) -> io::Result<(Scanned, Layout, Vec<Observation>, Option<Digests>)> {
+) -> io::Result<(Scanned, Layout, Vec<Finding>, Option<Digests>)> {
     let is_compressed = Codec::of(&part.input)?.is_some();
     let hash_file = || {
         let stored = expected.stored.as_ref().map(|stored| digest::of(&*part.input, stored)).transpose()?;
@@ -120,29 +121,29 @@ fn scan_layer(
         let mut hashed = HashedStream::new(stream, &expected.diff_id);
         Ok((scan(&mut hashed)?, hashed.finish(pass.size_quota)?))
     };
-    let (of_file, read) = parallel::both(hash_file, || source::scan(&part.input, pass, scan_and_hash));
+    let (of_file, read) = parallel::both(hash_file, || compress::scan(&part.input, pass, scan_and_hash));
     let ((scanned, of_stream), layout, faults) = read?;
     let (stored, diff_id) = of_file?;
     Ok((scanned, layout, faults, diff_id.or(of_stream).map(|diff_id| Digests { stored, diff_id })))
 }
 
 /// What is wrong with a layer that hashes to `found`. `is_decoded` says that its compression was sound.
-fn judge_digests(expected: &Digests, found: &Digests, is_decoded: bool) -> Option<Observation> {
+fn judge_digests(expected: &Digests, found: &Digests, is_decoded: bool) -> Option<Finding> {
     let differs = |found: &str, expected: &str| {
-        format!("the layer's digest is {found}, and the image says {}", Shown(expected.as_bytes()))
+        format!("the layer's digest is {found}, and the image says {}", Escaped(expected.as_bytes()))
     };
     match (&found.stored, &expected.stored) {
         (Some(found), Some(expected)) if found != expected => {
-            Some(Observation::new(Code::BadDigest, differs(found, expected)))
+            Some(Finding::new(Code::BadDigest, differs(found, expected)))
         }
         _ if found.diff_id == expected.diff_id => None,
         // The file is the one that the manifest means, so nothing is damaged that salvage could pass over.
         (Some(_), _) if is_decoded => {
             let digests = differs(&found.diff_id, &expected.diff_id);
             let cause = format!("the manifest lists other layers than the configuration's diff_ids do: {digests}");
-            Some(Observation::new(Code::BadImage, cause))
+            Some(Finding::new(Code::BadImage, cause))
         }
-        _ => Some(Observation::new(Code::BadDigest, differs(&found.diff_id, &expected.diff_id))),
+        _ => Some(Finding::new(Code::BadDigest, differs(&found.diff_id, &expected.diff_id))),
     }
 }
 
@@ -155,7 +156,7 @@ fn mark_zeros_as_damaged(part: &Part, layout: &mut Layout, members: &[Range<u64>
     for data in members {
         let len = data.end - data.start;
         if source.sound_len(data.start, len) == len {
-            let zeros = source::start_of_zeros(&source, data.clone())?..data.end;
+            let zeros = compress::start_of_zeros(&source, data.clone())?..data.end;
             layout.damaged.extend(Some(zeros).filter(|zeros| !zeros.is_empty()));
         }
     }
@@ -164,29 +165,29 @@ fn mark_zeros_as_damaged(part: &Part, layout: &mut Layout, members: &[Range<u64>
 }
 
 /// Joins what the codec and the scanner saw, so that one fault gives one finding.
-fn explain(mut seen: Observations, faults: Vec<Observation>, layout: &Layout, purpose: Purpose) -> Observations {
-    let mut all = purpose.observations();
+fn explain(mut findings: Findings, faults: Vec<Finding>, layout: &Layout, purpose: Purpose) -> Findings {
+    let mut all = purpose.findings();
     for mut fault in faults {
         if fault.code.severity() == Severity::Error {
             // To the scanner, a stream that the codec gave up on just ends.
-            fault.member = seen
+            fault.member = findings
                 .list
                 .iter()
-                .find(|seen| seen.code == Code::Truncated && fault.code == Code::Truncated)
+                .find(|finding| finding.code == Code::Truncated && fault.code == Code::Truncated)
                 .and_then(|cut| cut.member.clone());
-            seen.forget(Code::Truncated);
-            seen.forget(Code::NoEndMarker);
+            findings.forget(Code::Truncated);
+            findings.forget(Code::NoEndMarker);
             if layout.len < tar_block::SIZE as u64 {
-                seen.forget(Code::NotTar);
+                findings.forget(Code::NotTar);
             }
         }
         all.push(fault);
     }
-    for not_tar in seen.list.iter_mut().filter(|seen| seen.code == Code::NotTar) {
+    for not_tar in findings.list.iter_mut().filter(|finding| finding.code == Code::NotTar) {
         let subject =
             layout.codec.map_or("it is".into(), |codec| format!("it is {} data, and what that holds is", codec.name()));
         (not_tar.cause, not_tar.offset) = (format!("not a tar archive: {subject} {}", not_tar.cause), None);
     }
-    all.absorb(seen, None);
+    all.absorb(findings, None);
     all
 }

@@ -3,9 +3,9 @@
 //! GNU tar gives a user's name, or its number if it has no name. bsdtar and star add the number as a fourth field.
 
 use super::pax::decimal;
-use crate::acl::{Acl, Who};
 use crate::host::accounts::{Account, Accounts};
-use crate::path;
+use crate::model::acl::{Acl, Who};
+use crate::model::path;
 use std::collections::BTreeMap;
 use std::io;
 

@@ -1,8 +1,8 @@
 //! The fields of one header block, in every dialect.
 
 use super::Flaw;
-use crate::observation::Code;
-use crate::tar_block::{self, SIZE};
+use crate::model::finding::Code;
+use crate::model::tar_block::{SIZE, parse_number};
 use std::ops::Range;
 
 pub struct Header(pub [u8; SIZE]);
@@ -14,7 +14,7 @@ pub fn text(field: &[u8]) -> &[u8] {
 
 /// A numeric field that must fit `T`.
 pub fn number<T: TryFrom<i64>>(field: &[u8], name: &str) -> Result<T, Flaw> {
-    let value = tar_block::number(field).and_then(|value| T::try_from(value).ok());
+    let value = parse_number(field).and_then(|value| T::try_from(value).ok());
     value.ok_or_else(|| Flaw::new(Code::BadHeader, format!("the header's {name} is not a number in range")))
 }
 

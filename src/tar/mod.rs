@@ -11,7 +11,7 @@ mod xattr_records;
 
 pub use scan::{ScanOptions, Scanned, scan};
 
-use crate::observation::Code;
+use crate::model::finding::Code;
 
 /// What starts a pax comment that holds a pack's record. Other readers pass over comments.
 const RECORD_PREFIX: &[u8] = b"tarview:";

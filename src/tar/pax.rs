@@ -2,9 +2,10 @@
 
 use super::xattr_records::XattrRecords;
 use super::{Flaw, header};
-use crate::member::Time;
-use crate::observation::Code;
-use crate::path::Shown;
+use crate::host;
+use crate::model::finding::Code;
+use crate::model::member::Time;
+use crate::model::path::Escaped;
 
 /// What the records that we know said.
 #[derive(Clone, Default)]
@@ -88,12 +89,12 @@ impl Pax {
             self.apply(key, value).ok_or_else(|| {
                 Flaw::new(
                     Code::BadPax,
-                    format!("the pax record `{}` has a bad value", Shown(&key[..key.len().min(100)])),
+                    format!("the pax record `{}` has a bad value", Escaped(&key[..key.len().min(100)])),
                 )
             })?;
             records = rest;
         }
-        if crate::host::is_zero(records) { Ok(()) } else { Err(Flaw::new(Code::BadPax, "a pax record is malformed")) }
+        if host::is_zero(records) { Ok(()) } else { Err(Flaw::new(Code::BadPax, "a pax record is malformed")) }
     }
 
     fn apply(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
@@ -179,7 +180,7 @@ mod tests {
             b"12 path=a\0b\n",
             b"6 a=b\n\0x",
         ] {
-            assert!(Pax::default().read(records).is_err(), "{}", Shown(records));
+            assert!(Pax::default().read(records).is_err(), "{}", Escaped(records));
         }
     }
 }

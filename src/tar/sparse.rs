@@ -1,9 +1,9 @@
 //! The four GNU formats for sparse files. Each gives offsets and lengths in turn.
 
 use super::{Flaw, header, pax};
-use crate::limits;
-use crate::member::Extent;
-use crate::observation::Code;
+use crate::model::finding::Code;
+use crate::model::limits;
+use crate::model::member::Extent;
 
 fn flaw(cause: &str) -> Flaw {
     Flaw::new(Code::BadSparseMap, format!("the sparse map {cause}"))

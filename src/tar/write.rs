@@ -1,9 +1,9 @@
 //! Writing headers: POSIX ustar, with pax records only for what does not fit. `docs/formats.md` states the result.
 
 use super::{LATE_RECORD_NAME, RECORD_PREFIX};
-use crate::member::{Kind, Member};
-use crate::path;
-use crate::tar_block::SIZE;
+use crate::model::member::{Kind, Member};
+use crate::model::path;
+use crate::model::tar_block::SIZE;
 use std::io::Write;
 use tar::{EntryType, Header};
 

@@ -1,9 +1,9 @@
 //! The pax records that become xattrs: those of GNU tar and libarchive, ACLs, and SELinux labels.
 
 use super::acl_text;
-use crate::acl;
 use crate::host::accounts::Accounts;
-use crate::member::{Kind, Member};
+use crate::model::acl;
+use crate::model::member::{Kind, Member};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use std::collections::BTreeMap;

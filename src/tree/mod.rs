@@ -1,15 +1,17 @@
 //! The immutable member graph: a flat table of nodes, with names in one arena.
 
 mod build;
+pub mod links;
+pub mod objections;
 mod walk;
 mod xattrs;
 
 pub use build::{Builder, LayerKind, Stripping};
 pub use walk::Walk;
 
-use crate::member::{Extent, Kind, Meta, Time, Xattrs};
-use crate::table::{Column, Table};
-use crate::{path, tar_block};
+use crate::model::member::{Extent, Kind, Meta, Time, Xattrs};
+use crate::model::table::{Column, Table};
+use crate::model::{path, tar_block};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;

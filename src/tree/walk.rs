@@ -1,7 +1,7 @@
 //! Going through a tree depth first, by name, with no recursion.
 
 use super::{Id, Tree};
-use crate::path;
+use crate::model::path;
 
 /// Gives everything below a directory: each directory's names sorted bytewise, and a directory before what it holds.
 pub struct Walk<'a> {

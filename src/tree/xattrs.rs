@@ -1,6 +1,6 @@
 //! How a tree holds one member's xattrs: each name and each value in turn, after its length.
 
-use crate::member::Xattrs;
+use crate::model::member::Xattrs;
 
 /// Appends `xattrs` to `bytes`.
 pub fn encode(xattrs: &Xattrs, bytes: &mut Vec<u8>) {

@@ -3,8 +3,8 @@
 use super::documents::{Config, Descriptor, Index, Manifest, Saved};
 use super::holder::Holder;
 use super::platform::Platform;
-use crate::error::{Error, Result};
-use crate::limits;
+use crate::model::error::{Error, Result};
+use crate::model::limits;
 use crate::snapshot::digest::Digests;
 use crate::tree::Id;
 

@@ -2,9 +2,9 @@
 
 use super::candidates::Candidate;
 use super::platform::Platform;
-use crate::error::{Error, Result};
-use crate::path::Shown;
-use crate::snapshot::ImageChoice;
+use crate::model::error::{Error, Result};
+use crate::model::path::Escaped;
+use crate::snapshot::options::ImageChoice;
 
 impl Candidate {
     /// A tag matches a whole name, or one with its registry, its repository or `:latest` left off.
@@ -22,7 +22,7 @@ impl Candidate {
 
     fn as_options(&self) -> String {
         let tag = self.names.first().unwrap_or(&self.id);
-        format!("--tag {} --platform {}", Shown(tag.as_bytes()), Shown(self.platform.to_string().as_bytes()))
+        format!("--tag {} --platform {}", Escaped(tag.as_bytes()), Escaped(self.platform.to_string().as_bytes()))
     }
 }
 
@@ -64,5 +64,5 @@ pub fn choose<'a>(candidates: &'a [Candidate], choice: &ImageChoice, name: &[u8]
     let choices: Vec<_> =
         candidates.iter().filter(|candidate| candidate.is_usable()).map(Candidate::as_options).collect();
     let choices = if choices.is_empty() { "none".into() } else { choices.join(", ") };
-    Err(Error::Unmet(format!("{}: {problem}; the choices are: {choices}", Shown(name))))
+    Err(Error::Unmet(format!("{}: {problem}; the choices are: {choices}", Escaped(name))))
 }

@@ -1,14 +1,15 @@
 //! The archive or directory that holds an image's files.
 
 use super::documents::Descriptor;
-use crate::error::{About, Error, Result};
-use crate::limits;
-use crate::member::Kind;
-use crate::observation::{Code, Observation};
-use crate::path::{self, Shown};
+use crate::blob::ReadAt;
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::{Code, Finding};
+use crate::model::limits;
+use crate::model::member::Kind;
+use crate::model::path::{self, Escaped};
+use crate::snapshot::content::Content;
 use crate::snapshot::part::Part;
-use crate::snapshot::{Content, Snapshot, digest};
-use crate::source::ReadAt;
+use crate::snapshot::{Snapshot, digest};
 use crate::tree::Id;
 use serde::de::DeserializeOwned;
 use std::io;
@@ -40,7 +41,7 @@ impl ReadAt for Nested {
 
 /// The refusal of the image `name`.
 pub fn refusal(name: &[u8], cause: &str) -> Error {
-    let first = Box::new(Observation::new(Code::BadImage, Shown(cause.as_bytes()).to_string()));
+    let first = Box::new(Finding::new(Code::BadImage, Escaped(cause.as_bytes()).to_string()));
     Error::Refused { archive: name.to_vec(), first, others: 0 }
 }
 
@@ -50,9 +51,9 @@ impl Holder {
         match self.snapshot.missed.first() {
             Some(missed) => Error::Unmet(format!(
                 "{}: {}: {}",
-                Shown(&path::join(&self.name, &missed.path)),
+                Escaped(&path::join(&self.name, &missed.path)),
                 missed.message,
-                Shown(cause.as_bytes())
+                Escaped(cause.as_bytes())
             )),
             None => refusal(&self.name, cause),
         }
@@ -75,7 +76,7 @@ impl Holder {
             Some(outer) => Ok(outer.member(&path, Arc::new(Nested(self.snapshot.clone(), id)))),
             None => {
                 let name = path::join(&self.name, &path);
-                Part::of_file(self.snapshot.opener().open(id).and_then(Content::into_file).about(&name)?, &name)
+                Part::of_file(self.snapshot.opener().open(id).and_then(Content::into_file).with_path(&name)?, &name)
             }
         }
     }
@@ -87,12 +88,12 @@ impl Holder {
             return Err(self.refuse(&format!("{path} is longer than {} bytes", limits::IMAGE_JSON)));
         }
         if let Some(expected) = expected {
-            let found = digest::of(&*part.input, expected).about(&part.name)?;
+            let found = digest::of(&*part.input, expected).with_path(&part.name)?;
             if found != expected {
                 return Err(self.refuse(&format!("{path} has the wrong digest, {found}")));
             }
         }
-        let bytes = part.input.peek(0, limits::IMAGE_JSON as usize).about(&part.name)?;
+        let bytes = part.input.peek(0, limits::IMAGE_JSON as usize).with_path(&part.name)?;
         serde_json::from_slice(&bytes)
             .map_err(|error| self.refuse(&format!("{path} is not what it should be: {error}")))
     }

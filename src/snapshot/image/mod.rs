@@ -9,14 +9,15 @@ mod recognize;
 
 pub use recognize::is_image_directory;
 
+use super::options::{ImageChoice, OpenOptions};
 use super::part::Part;
 use super::validate::Purpose;
-use super::{ImageChoice, OpenOptions, Snapshot, archive, directory};
-use crate::error::{About, Result};
-use crate::limits::Quotas;
-use crate::observation::Code;
-use crate::path;
-use crate::source::BlockCache;
+use super::{Snapshot, archive, directory};
+use crate::compress::BlockCache;
+use crate::model::error::{Result, WithPath};
+use crate::model::finding::Code;
+use crate::model::limits::Quotas;
+use crate::model::path;
 use holder::Holder;
 use std::path::Path;
 use std::sync::Arc;
@@ -39,7 +40,7 @@ pub fn open(source: &Path, choice: &ImageChoice, options: &OpenOptions, purpose:
         parts.extend(further_layers.iter().cloned());
         let snapshot = opened.insert(archive::open(parts, true, options, purpose, Some(cache.clone()))?);
         // Any list that agrees with the `diff_ids` gives the same tree.
-        if !snapshot.seen.has(Code::BadDigest) && !snapshot.seen.has(Code::BadImage) {
+        if !snapshot.findings.has(Code::BadDigest) && !snapshot.findings.has(Code::BadImage) {
             break;
         }
     }
@@ -53,7 +54,7 @@ fn open_holder(source: &Path, options: &OpenOptions, purpose: Purpose, cache: &A
     let plain = OpenOptions { strip_components: 0, layers: Vec::new(), quotas, ..options.clone() };
     let name = path::bytes(source).to_vec();
     if super::open::is_directory(source)? {
-        if !is_image_directory(source).about(&name)? {
+        if !is_image_directory(source).with_path(&name)? {
             return Err(holder::refusal(&name, NOT_AN_IMAGE));
         }
         let snapshot = directory::capture(source, &Default::default(), &plain)?;
@@ -63,7 +64,7 @@ fn open_holder(source: &Path, options: &OpenOptions, purpose: Purpose, cache: &A
     let snapshot = archive::open(vec![part.clone()], false, &plain, purpose, Some(cache.clone()))?;
     snapshot.require_accepted(source, &plain)?;
     snapshot.save_index();
-    if !snapshot.holds_image().about(&name)? {
+    if !snapshot.holds_image().with_path(&name)? {
         return Err(holder::refusal(&name, NOT_AN_IMAGE));
     }
     Ok(Holder { snapshot: Arc::new(snapshot), part: Some(part), name })

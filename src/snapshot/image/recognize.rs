@@ -1,8 +1,8 @@
 //! Telling an image from any other tree.
 
 use super::documents::Saved;
-use crate::limits;
-use crate::member::Kind;
+use crate::model::limits;
+use crate::model::member::Kind;
 use crate::snapshot::Snapshot;
 use crate::tree::TOP;
 use std::fs::File;

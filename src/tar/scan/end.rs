@@ -1,9 +1,9 @@
 //! What follows an end marker: padding, a stale record, another archive, or the zeros of a download that stopped.
 
 use super::{BLOCK, Scanner, Stop, stop};
-use crate::limits;
-use crate::observation::{Code, Observation};
-use crate::tar_block::{RECORD, SIZE};
+use crate::model::finding::{Code, Finding};
+use crate::model::limits;
+use crate::model::tar_block::{RECORD, SIZE};
 
 /// An end marker, and what has come since.
 pub struct End {
@@ -63,7 +63,7 @@ impl Scanner<'_> {
                 return stop(Code::TrailingZeros, cause);
             }
             Some(junk) if count < SIZE => {
-                self.seen.push(Observation::new(Code::TrailingBytes, "other bytes follow the end marker").at(junk))
+                self.findings.push(Finding::new(Code::TrailingBytes, "other bytes follow the end marker").at(junk))
             }
             _ if !in_last_record => self.count_size(count as u64)?,
             _ => {}
@@ -81,7 +81,7 @@ impl Scanner<'_> {
             return stop(Code::MembersAfterEnd, cause);
         }
         if let Some(junk) = fresh_junk {
-            self.seen.push(Observation::new(Code::BadHeader, "bytes that are no header lie between members").at(junk));
+            self.findings.push(Finding::new(Code::BadHeader, "bytes that are no header lie between members").at(junk));
         }
         Ok(())
     }

@@ -1,13 +1,13 @@
 //! Putting one member together from its header, the headers that extend it, and its sparse map.
 
 use super::{BLOCK, Scanner, Stop, stop};
-use crate::limits;
-use crate::member::{Kind, Meta, Time};
-use crate::observation::{Code, Observation};
-use crate::path::Shown;
+use crate::model::finding::{Code, Finding};
+use crate::model::limits;
+use crate::model::member::{Kind, Meta, Time};
+use crate::model::path::Escaped;
+use crate::model::tar_block::SIZE;
 use crate::tar::pax::Pax;
 use crate::tar::{Flaw, sparse};
-use crate::tar_block::SIZE;
 
 impl Scanner<'_> {
     /// Reads the member whose own header is at `offset`. Returns whether to go on.
@@ -58,9 +58,9 @@ impl Scanner<'_> {
         member.offset = pending.offset.unwrap_or(offset);
         member.xattrs.clear();
         if has_records && let Some(entry) = std::mem::take(&mut pax.xattrs).apply(member, &mut self.accounts)? {
-            let entry = Shown(&entry[..entry.len().min(limits::NAME)]);
+            let entry = Escaped(&entry[..entry.len().min(limits::NAME)]);
             let cause = format!("the ACL entry {entry} is left out: it is malformed, or this machine has no such name");
-            self.seen.push(Observation::new(Code::UnusableAcl, cause).of(&member.path).at(offset));
+            self.findings.push(Finding::new(Code::UnusableAcl, cause).of(&member.path).at(offset));
         }
         member.listing = pax.listing.take().filter(|_| kind == Kind::Dir);
         member.extents = None;
@@ -96,10 +96,10 @@ impl Scanner<'_> {
             _ => Some((Code::VendorHeader, "a member of unknown type, taken as a file")),
         };
         if let Some((code, cause)) = oddity {
-            self.seen.push(Observation::new(code, cause).of(&self.member.path).at(offset));
+            self.findings.push(Finding::new(code, cause).of(&self.member.path).at(offset));
         }
         // The member is taken first, so that salvage has what there is of one that is cut short.
-        if flag != b'M' && !is_orphaned && !(self.take)(&mut self.member, self.seen) {
+        if flag != b'M' && !is_orphaned && !(self.take)(&mut self.member, self.findings) {
             return Ok(false);
         }
         self.skip_data(stored)?;

@@ -7,13 +7,15 @@ mod record;
 use super::header::{self, Header};
 use super::pax::Pax;
 use super::{Flaw, not_tar};
-use crate::host::{self, accounts::Accounts};
-use crate::limits::{self, Quotas};
-use crate::member::Member;
-use crate::observation::{Code, Observation, Observations};
-use crate::omit::PackRecord;
-use crate::source::Stream;
-use crate::tar_block::{self, RECORD, SIZE};
+use crate::compress::Stream;
+use crate::host;
+use crate::host::accounts::Accounts;
+use crate::model::finding::{Code, Finding, Findings};
+use crate::model::limits::{self, Quotas};
+use crate::model::member::Member;
+use crate::model::path;
+use crate::model::record::PackRecord;
+use crate::model::tar_block::{self, RECORD, SIZE};
 use end::End;
 use std::io;
 use std::ops::Range;
@@ -33,7 +35,7 @@ pub struct ScanOptions {
     pub quotas: Quotas,
 }
 
-/// What a scan has learned, besides the members and the observations.
+/// What a scan has learned, besides the members and the findings.
 pub struct Scanned {
     /// The names in ACLs that were looked up.
     pub accounts: Accounts,
@@ -63,9 +65,9 @@ impl From<Flaw> for Stop {
     }
 }
 
-impl From<Observation> for Stop {
-    fn from(seen: Observation) -> Self {
-        Stop::Flaw(Flaw(seen.code, seen.cause))
+impl From<Finding> for Stop {
+    fn from(findings: Finding) -> Self {
+        Stop::Flaw(Flaw(findings.code, findings.cause))
     }
 }
 
@@ -98,13 +100,13 @@ struct Pending {
 pub fn scan(
     stream: &mut dyn Stream,
     options: ScanOptions,
-    seen: &mut Observations,
-    mut take: impl FnMut(&mut Member, &mut Observations) -> bool,
+    findings: &mut Findings,
+    mut take: impl FnMut(&mut Member, &mut Findings) -> bool,
 ) -> io::Result<Scanned> {
     let mut scanner = Scanner {
         stream,
         options,
-        seen,
+        findings,
         take: &mut take,
         header: Header([0; SIZE]),
         member: Member::default(),
@@ -130,8 +132,8 @@ pub fn scan(
 struct Scanner<'a> {
     stream: &'a mut dyn Stream,
     options: ScanOptions,
-    seen: &'a mut Observations,
-    take: &'a mut dyn FnMut(&mut Member, &mut Observations) -> bool,
+    findings: &'a mut Findings,
+    take: &'a mut dyn FnMut(&mut Member, &mut Findings) -> bool,
     header: Header,
     /// The member being read. Its name is empty until it is known.
     member: Member,
@@ -171,16 +173,16 @@ impl Scanner<'_> {
                 cause += &format!(
                     " (the last {} is {})",
                     if code == Code::TrailingZeros { "member before them" } else { "sound member" },
-                    crate::path::Shown(&self.previous[..self.previous.len().min(limits::NAME)])
+                    path::Escaped(&self.previous[..self.previous.len().min(limits::NAME)])
                 );
             }
-            let seen = Observation::new(code, cause).at(offset);
-            let seen = if self.member.path.is_empty() { seen } else { seen.of(&self.member.path) };
+            let findings = Finding::new(code, cause).at(offset);
+            let findings = if self.member.path.is_empty() { findings } else { findings.of(&self.member.path) };
             // What starts with no header is not a tar, unless salvage finds one further in.
             if code == Code::NotTar {
-                first_flaw = Some(seen)
+                first_flaw = Some(findings)
             } else {
-                self.seen.push(seen)
+                self.findings.push(findings)
             }
             if code == Code::TrailingZeros && !(self.options.salvage && self.options.ignore_zeros) {
                 self.skip_rest()?;
@@ -197,11 +199,11 @@ impl Scanner<'_> {
             (self.lost, self.end) = (true, None);
             self.pending = Pending { after_flaw: true, is_orphaned, ..Pending::default() };
         }
-        if let Some(seen) = first_flaw {
-            self.seen.push(if self.headers == 0 {
-                seen
+        if let Some(findings) = first_flaw {
+            self.findings.push(if self.headers == 0 {
+                findings
             } else {
-                Observation::new(Code::BadHeader, "the first header is damaged").at(0)
+                Finding::new(Code::BadHeader, "the first header is damaged").at(0)
             });
         }
         Ok(())
@@ -211,7 +213,7 @@ impl Scanner<'_> {
     fn skip_rest(&mut self) -> io::Result<()> {
         let quotas = self.options.quotas;
         if self.stream.skip(quotas.size.saturating_add(1))? > quotas.size {
-            self.seen.push(quotas.size_passed());
+            self.findings.push(quotas.size_passed());
         }
         Ok(())
     }
@@ -275,7 +277,7 @@ impl Scanner<'_> {
     }
 
     fn note(&mut self, code: Code, cause: &str, offset: u64) {
-        self.seen.push(Observation::new(code, cause).at(offset));
+        self.findings.push(Finding::new(code, cause).at(offset));
     }
 
     /// Reads what the sound header at `offset` starts.

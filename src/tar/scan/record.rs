@@ -1,8 +1,8 @@
 //! Reading what a pack says of itself: in a comment on its first member, and after its end marker.
 
 use super::{Scanner, Stop};
-use crate::observation::{Code, Observation};
-use crate::omit::PackRecord;
+use crate::model::finding::{Code, Finding};
+use crate::model::record::PackRecord;
 use crate::tar::LATE_RECORD_NAME;
 use crate::tar::pax::Pax;
 
@@ -10,7 +10,7 @@ impl Scanner<'_> {
     pub(super) fn take_record(&mut self, text: &[u8]) {
         match PackRecord::decode(text) {
             Ok(record) => self.record.merge(record),
-            Err(_) => self.seen.push(Observation::new(Code::BadPax, "the record of what the pack left out is damaged")),
+            Err(_) => self.findings.push(Finding::new(Code::BadPax, "the record of what the pack left out is damaged")),
         }
     }
 

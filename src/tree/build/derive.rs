@@ -2,10 +2,11 @@
 
 use super::place::Warn;
 use super::{Builder, Refusal};
-use crate::member::Member;
-use crate::observation::Observations;
-use crate::path;
-use crate::tree::{Id, Node, TOP, Tree, Walk};
+use crate::model::finding::Findings;
+use crate::model::member::Member;
+use crate::model::path;
+use crate::tree::walk::Walk;
+use crate::tree::{Id, Node, TOP, Tree};
 use hashbrown::{HashMap, HashSet};
 use std::cmp::Reverse;
 use std::io;
@@ -123,7 +124,7 @@ impl<'a> Stripping<'a> {
     /// A builder that holds the `picked` members under their stripped names. Clashes among them go to `seen`.
     ///
     /// Other members are there for links to lead to, as far as they stay out of the way.
-    pub fn build(&self, picked: &HashSet<Id>, seen: &mut Observations) -> io::Result<Builder> {
+    pub fn build(&self, picked: &HashSet<Id>, findings: &mut Findings) -> io::Result<Builder> {
         let (stored, mut builder) = (self.stored, Builder::new(u64::MAX, 0));
         let places = self.places();
         let mut in_order: Vec<Id> = picked.iter().copied().collect();
@@ -134,7 +135,7 @@ impl<'a> Stripping<'a> {
             let member = Member { path: stored.path(id), offset: stored.node(id).offset(), ..Member::default() };
             let is_needless = stored.node(id).is_implied() && builder.lookup(&path).is_some();
             if !is_needless {
-                builder.attempt(&member, seen, |builder, warn| builder.graft(stored, id, &path, warn))?;
+                builder.attempt(&member, findings, |builder, warn| builder.graft(stored, id, &path, warn))?;
             }
             taken.extend(builder.lookup(&path));
         }

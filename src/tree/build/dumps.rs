@@ -7,10 +7,9 @@
 
 use super::missing::Unheld;
 use super::{Builder, Refusal};
-use crate::limits;
-use crate::member::Member;
-use crate::observation::{Code, Observation, Observations};
-use crate::path;
+use crate::model::finding::{Code, Finding, Findings};
+use crate::model::member::Member;
+use crate::model::{limits, path};
 use crate::tree::{Id, Node, TOP};
 use hashbrown::{HashMap, HashSet};
 use std::io;
@@ -65,18 +64,18 @@ fn renames(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 
 impl Builder {
     /// Puts a dump on the layers before it. Returns whether the quotas have room for more.
-    pub(super) fn add_dump(&mut self, members: &[Member], seen: &mut Observations) -> io::Result<bool> {
+    pub(super) fn add_dump(&mut self, members: &[Member], findings: &mut Findings) -> io::Result<bool> {
         let directories = || members.iter().filter_map(|member| Some((member, member.listing.as_deref()?)));
         if self.layer > 0 {
             for (member, listing) in directories() {
-                if !self.attempt(member, seen, |builder, _| builder.apply_renames(listing))? {
+                if !self.attempt(member, findings, |builder, _| builder.apply_renames(listing))? {
                     return Ok(false);
                 }
             }
             self.remove_unlisted(directories());
         }
         for member in members {
-            if !self.add(member, seen)? {
+            if !self.add(member, findings)? {
                 return Ok(false);
             }
         }
@@ -197,7 +196,7 @@ impl Builder {
 
     /// To be called when all members are in. Notes what the dumps among them lack, and puts renamed nodes in order.
     /// Returns the paths that are taken to have been excluded from them.
-    pub fn settle_dumps(&mut self, seen: &mut Observations) -> io::Result<Vec<Vec<u8>>> {
+    pub fn settle_dumps(&mut self, findings: &mut Findings) -> io::Result<Vec<Vec<u8>>> {
         // An archive on its own has not been through `add_dump`. Listings in an image's layers mean nothing.
         if !self.is_oci_layer && !self.dumps.listings.is_empty() {
             self.end_dump();
@@ -205,17 +204,17 @@ impl Builder {
         let Dumps { unheld, has_renames, .. } = std::mem::take(&mut self.dumps);
         let missing = self.missing(&unheld);
         let excluded = self.excluded(&unheld, &missing);
-        if let Err(refusal) = self.mark_missing(missing, seen) {
-            seen.push(refusal.into_finding()?);
+        if let Err(refusal) = self.mark_missing(missing, findings) {
+            findings.push(refusal.into_finding()?);
         }
         if has_renames {
-            self.put_directories_first(seen);
+            self.put_directories_first(findings);
         }
         Ok(excluded)
     }
 
     /// Numbers the nodes anew, so that each directory comes before what it holds. No name can be found after this.
-    fn put_directories_first(&mut self, seen: &mut Observations) {
+    fn put_directories_first(&mut self, findings: &mut Findings) {
         let old_nodes = std::mem::take(&mut self.nodes);
         let mut new_ids: Vec<Option<Id>> = vec![None; old_nodes.len()];
         // For each new node, its depth and the length of its path.
@@ -233,7 +232,7 @@ impl Builder {
                 let (depth, len) = (depth + 1, len + usize::from(depth > 0) + usize::from(node.name_len));
                 node.flags |= self.nodes[parent as usize].flags & Node::GONE;
                 if !node.is_gone() && (depth > limits::DEPTH || len > limits::PATH) {
-                    seen.push(Observation::new(Code::LimitPassed, "a rename makes a name too long or too deep"));
+                    findings.push(Finding::new(Code::LimitPassed, "a rename makes a name too long or too deep"));
                     node.flags |= Node::GONE;
                     self.nodes[parent as usize].size -= 1;
                 }

@@ -1,7 +1,7 @@
 //! Freezing what was built: laying out directories, numbering inodes, and adding up.
 
 use super::Builder;
-use crate::table::Table;
+use crate::model::table::Table;
 use crate::tree::{Id, Node, Summary, TOP, Tree};
 use hashbrown::HashMap;
 

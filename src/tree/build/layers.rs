@@ -3,9 +3,9 @@
 use super::Builder;
 use super::place::LastDir;
 use super::symlinks::Upcoming;
-use crate::member::{Kind, Member};
-use crate::observation::Observations;
-use crate::path;
+use crate::model::finding::Findings;
+use crate::model::member::{Kind, Member};
+use crate::model::path;
 use crate::tree::{Id, Node};
 use hashbrown::{HashMap, HashSet};
 use std::io;
@@ -35,19 +35,19 @@ impl Builder {
         layer: u8,
         kind: LayerKind,
         members: &[Member],
-        seen: &mut Observations,
+        findings: &mut Findings,
     ) -> io::Result<bool> {
         self.layer = layer;
         self.is_oci_layer = kind == LayerKind::Oci;
         self.last_dir = LastDir::default();
         self.link_sources.clear();
         match kind {
-            LayerKind::Oci => self.add_oci_layer(members, seen),
-            LayerKind::Dump => self.add_dump(members, seen),
+            LayerKind::Oci => self.add_oci_layer(members, findings),
+            LayerKind::Dump => self.add_dump(members, findings),
         }
     }
 
-    fn add_oci_layer(&mut self, members: &[Member], seen: &mut Observations) -> io::Result<bool> {
+    fn add_oci_layer(&mut self, members: &[Member], findings: &mut Findings) -> io::Result<bool> {
         // A name that has no path in the tree is not a whiteout: adding it reports why.
         let paths: Vec<_> = members.iter().map(|member| self.path_in_tree(&member.path)).collect();
         if paths.iter().flatten().any(|path| is_marker(path)) {
@@ -55,9 +55,9 @@ impl Builder {
         }
         for (member, path) in members.iter().zip(&paths) {
             let has_room = if path::components(&member.path).next() == Some(LINK_SOURCES) {
-                self.keep_link_source(member, seen)?
+                self.keep_link_source(member, findings)?
             } else {
-                path.as_deref().is_some_and(is_marker) || self.add(member, seen)?
+                path.as_deref().is_some_and(is_marker) || self.add(member, findings)?
             };
             if !has_room {
                 return Ok(false);
@@ -102,11 +102,11 @@ impl Builder {
         }
     }
 
-    fn keep_link_source(&mut self, member: &Member, seen: &mut Observations) -> io::Result<bool> {
+    fn keep_link_source(&mut self, member: &Member, findings: &mut Findings) -> io::Result<bool> {
         if member.meta.kind == Kind::Dir || member.hard_link {
             return Ok(true);
         }
-        self.attempt(member, seen, |builder, _| {
+        self.attempt(member, findings, |builder, _| {
             let mut node = builder.node_for(member)?;
             node.flags |= Node::LINKED;
             builder.link_sources.insert(path::normalize(&member.path), node);

@@ -5,8 +5,8 @@
 //! taken as excluded where the first dump shows a pattern that accounts for it. `docs/semantics.md` has the rules.
 
 use super::{Builder, Refusal};
-use crate::observation::{Code, Observation, Observations};
-use crate::path::{self, Shown};
+use crate::model::finding::{Code, Finding, Findings};
+use crate::model::path::{self, Escaped};
 use crate::tree::{Id, Node, TOP};
 use hashbrown::{HashMap, HashSet};
 use zerocopy::FromZeros;
@@ -99,14 +99,14 @@ impl Builder {
     pub(super) fn mark_missing(
         &mut self,
         mut missing: Vec<Missing<'_>>,
-        seen: &mut Observations,
+        findings: &mut Findings,
     ) -> Result<(), Refusal> {
         missing.sort_unstable();
         let Some(&(layer, dir, name)) = missing.first() else { return Ok(()) };
         let example = path::join(&self.path(dir), name);
         let files = match missing.len() - 1 {
-            0 => Shown(&example).to_string(),
-            others => format!("{} and {others} more", Shown(&example)),
+            0 => Escaped(&example).to_string(),
+            others => format!("{} and {others} more", Escaped(&example)),
         };
         let cause = if layer == 0 {
             format!(
@@ -120,7 +120,7 @@ impl Builder {
             )
         };
         let layer = (self.layer > 0).then_some(layer.into());
-        seen.push(Observation { layer, ..Observation::new(Code::IncompleteDump, cause) });
+        findings.push(Finding { layer, ..Finding::new(Code::IncompleteDump, cause) });
         missing.into_iter().try_for_each(|(_, dir, name)| self.push_missing(dir, name))
     }
 

@@ -12,10 +12,10 @@ pub use derive::Stripping;
 pub use layers::LayerKind;
 
 use super::{Extra, Id, Node, Summary, TOP, xattrs};
-use crate::limits::{self, Quotas};
-use crate::member::{Extent, Kind, Member, Meta};
-use crate::observation::{Code, Observation};
-use crate::{acl, path, table, tar_block};
+use crate::model::finding::{Code, Finding};
+use crate::model::limits::{self, Quotas};
+use crate::model::member::{Extent, Kind, Member, Meta, Time};
+use crate::model::{acl, path, table, tar_block};
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use place::LastDir;
 use std::collections::TryReserveError;
@@ -24,15 +24,8 @@ use std::io;
 use zerocopy::FromZeros;
 
 /// The attributes of a directory that is only implied.
-const IMPLIED: Meta = Meta {
-    kind: Kind::Dir,
-    mode: 0o755,
-    uid: 0,
-    gid: 0,
-    mtime: crate::member::Time { secs: 0, nanos: 0 },
-    size: 0,
-    device: (0, 0),
-};
+const IMPLIED: Meta =
+    Meta { kind: Kind::Dir, mode: 0o755, uid: 0, gid: 0, mtime: Time { secs: 0, nanos: 0 }, size: 0, device: (0, 0) };
 
 pub struct Builder {
     nodes: Vec<Node>,
@@ -63,13 +56,13 @@ pub struct Builder {
 
 /// Why a member is not added.
 pub enum Refusal {
-    Finding(Observation),
+    Finding(Finding),
     OutOfMemory,
 }
 
 impl Refusal {
     /// What is wrong with the member. It is an error if the trouble is our own.
-    pub fn into_finding(self) -> io::Result<Observation> {
+    pub fn into_finding(self) -> io::Result<Finding> {
         match self {
             Refusal::Finding(finding) => Ok(finding),
             Refusal::OutOfMemory => {
@@ -86,7 +79,7 @@ impl From<TryReserveError> for Refusal {
 }
 
 fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal::Finding(Observation::new(code, cause)))
+    Err(Refusal::Finding(Finding::new(code, cause)))
 }
 
 fn spread(half: u32) -> u64 {

@@ -1,10 +1,10 @@
 //! Finding the place for a member's name, and deciding what happens to whatever is there.
 
 use super::{Builder, Refusal, refuse};
-use crate::limits;
-use crate::member::{Kind, Member};
-use crate::observation::{Code, Observation, Observations};
-use crate::path::{self, Shown};
+use crate::model::finding::{Code, Finding, Findings};
+use crate::model::limits;
+use crate::model::member::{Kind, Member};
+use crate::model::path::{self, Escaped};
 use crate::tree::{Id, Node, TOP};
 use std::io;
 
@@ -25,13 +25,13 @@ pub struct Spelling {
 }
 
 /// Takes a warning about the member that is being added.
-pub type Warn<'a> = &'a mut dyn FnMut(Observation);
+pub type Warn<'a> = &'a mut dyn FnMut(Finding);
 
 impl Builder {
     /// Adds a member of an archive, or notes why it stays out. Returns whether the quotas have room for more.
-    pub fn add(&mut self, member: &Member, seen: &mut Observations) -> io::Result<bool> {
+    pub fn add(&mut self, member: &Member, findings: &mut Findings) -> io::Result<bool> {
         let mut path = std::mem::take(&mut self.scratch);
-        let has_room = self.attempt(member, seen, |builder, warn| builder.try_add(member, &mut path, warn));
+        let has_room = self.attempt(member, findings, |builder, warn| builder.try_add(member, &mut path, warn));
         self.scratch = path;
         has_room
     }
@@ -40,10 +40,10 @@ impl Builder {
     pub(super) fn attempt(
         &mut self,
         member: &Member,
-        seen: &mut Observations,
+        findings: &mut Findings,
         work: impl FnOnce(&mut Builder, Warn<'_>) -> Result<(), Refusal>,
     ) -> io::Result<bool> {
-        let mut note = |found: Observation| seen.push(found.of(&member.path).at(member.offset));
+        let mut note = |found: Finding| findings.push(found.of(&member.path).at(member.offset));
         let Err(refusal) = work(self, &mut note) else { return Ok(true) };
         let finding = refusal.into_finding()?;
         let has_room = finding.code != Code::QuotaPassed;
@@ -65,7 +65,7 @@ impl Builder {
             self.note_stripped_top(&member.path);
         }
         if member.path.starts_with(b"/") {
-            warn(Observation::new(Code::AbsoluteName, "the name's leading `/` is dropped"));
+            warn(Finding::new(Code::AbsoluteName, "the name's leading `/` is dropped"));
         }
         let node = if member.hard_link { self.hard_link(member)? } else { self.node_for(member)? };
         self.put(path, Node { dots: spelling.dots, ..node }, warn)
@@ -127,10 +127,7 @@ impl Builder {
         let (dir, name) = path::split(path);
         let dir = self.dir_at(dir, node.dots)?;
         if self.last_dir.is_beyond_symlink && !self.is_oci_layer {
-            warn(Observation::new(
-                Code::BeneathSymlink,
-                "the member is beneath a symlink, and is shown where that leads",
-            ));
+            warn(Finding::new(Code::BeneathSymlink, "the member is beneath a symlink, and is shown where that leads"));
         }
         let Some(id) = (if name.is_empty() { Some(TOP) } else { self.child(dir, name) }) else {
             return self.insert(dir, name, node).map(drop);
@@ -151,7 +148,7 @@ impl Builder {
             }
         }
         if !old.is_implied() && !is_lower {
-            warn(Observation::new(Code::DuplicateName, "the name is stored twice; the later member is the one shown"));
+            warn(Finding::new(Code::DuplicateName, "the name is stored twice; the later member is the one shown"));
         }
         Ok(())
     }
@@ -192,7 +189,7 @@ impl Builder {
                     Kind::Symlink => return Ok(None),
                     _ if self.is_from_lower_layer(id) => self.remove(id),
                     kind => {
-                        let cause = format!("the member is beneath the {} {}", kind.name(), Shown(name));
+                        let cause = format!("the member is beneath the {} {}", kind.name(), Escaped(name));
                         return refuse(Code::BeneathNonDirectory, cause);
                     }
                 }
@@ -217,6 +214,6 @@ impl Builder {
             Some(_) => "a directory",
             None => "not among the members before it",
         };
-        refuse(Code::BadHardLink, format!("the hard link's target {} is {what}", Shown(&member.link)))
+        refuse(Code::BadHardLink, format!("the hard link's target {} is {what}", Escaped(&member.link)))
     }
 }

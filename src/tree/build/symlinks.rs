@@ -5,10 +5,10 @@
 //! relative and has no `..`, because it makes the others last.
 
 use super::{Builder, Refusal, refuse};
-use crate::limits;
-use crate::member::Kind;
-use crate::observation::Code;
-use crate::path::{self, Shown};
+use crate::model::finding::Code;
+use crate::model::limits;
+use crate::model::member::Kind;
+use crate::model::path::{self, Escaped};
 use crate::tree::{Id, TOP};
 
 /// What the layer that is about to be added has at a path.
@@ -81,5 +81,5 @@ impl Builder {
 }
 
 fn beneath<T>(link: &[u8], fault: &str) -> Result<T, Refusal> {
-    refuse(Code::BeneathNonDirectory, format!("the member is beneath the symlink {}, which {fault}", Shown(link)))
+    refuse(Code::BeneathNonDirectory, format!("the member is beneath the symlink {}, which {fault}", Escaped(link)))
 }

@@ -1,0 +1,5 @@
+//! The operations on snapshots. They print nothing, and know nothing of the command line.
+
+pub mod diff;
+pub mod pack;
+pub mod restore;

@@ -1,0 +1,155 @@
+//! One go at writing the archive: taking its pieces in order, and keeping the accounts.
+
+use super::compress::Framing;
+use super::output::Sink;
+use super::pieces::{Maker, Piece};
+use super::plan::{Plan, omitted_path};
+use super::tasks::{self, OpenFile, Reading, Task};
+use super::{OnChange, PackReport, Setback};
+use crate::model::error::Warning;
+use crate::model::record::{PackRecord, Text};
+use crate::tar::write;
+use crate::tree::Id;
+use crate::work::parallel::{self, Buffers};
+use sha2::{Digest, Sha256};
+use std::collections::VecDeque;
+
+/// What can still be done if this go does not come out right.
+#[derive(Clone, Copy)]
+pub struct Chance {
+    /// Whether the output can be written anew, which a stream cannot.
+    pub can_start_over: bool,
+    /// Whether a long file that changes is worth another go.
+    pub reads_again: bool,
+}
+
+struct Collector<'a, 's> {
+    plan: &'a Plan<'a>,
+    sink: &'a mut Sink<'s>,
+    buffers: &'a Buffers,
+    framing: Framing,
+    report: PackReport,
+    digest: Option<Sha256>,
+    /// The checksum so far of the long file being written.
+    sum: crc32fast::Hasher,
+    lost: Vec<(Id, Warning)>,
+    chance: Chance,
+}
+
+pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<PackReport, Setback> {
+    let (options, buffers) = (plan.options, Buffers::default());
+    let threads = options.threads.unwrap_or_else(parallel::threads);
+    plan.snapshot.monitor.expect("packing", plan.size);
+    let mut collector = Collector {
+        plan,
+        sink,
+        buffers: &buffers,
+        framing: Framing::new(options.compression),
+        report: PackReport::default(),
+        digest: options.digest.then(Sha256::new),
+        sum: Default::default(),
+        lost: Vec::new(),
+        chance,
+    };
+    collector.emit(collector.framing.header(), 0)?;
+    let mut maker = Maker::new(plan, &buffers);
+    let new_maker = || Maker::new(plan, &buffers);
+    parallel::ordered(tasks::all(plan), (threads, threads + 2), new_maker, Maker::make, |piece| {
+        let mut pending = VecDeque::from(collector.take(piece?)?);
+        while let Some(task) = pending.pop_front() {
+            collector.take(maker.make(task)?)?.into_iter().rev().for_each(|task| pending.push_front(task));
+        }
+        Ok::<(), Setback>(())
+    })?;
+    collector.require_needed()?;
+    let late_record = collector.late_record();
+    if !late_record.is_empty() {
+        let mut bytes = Vec::new();
+        write::late_record(&late_record.encode(), &mut bytes);
+        collector.take(maker.make(Task::Trailer(bytes))?)?;
+    }
+    collector.emit(&collector.framing.trailer(), 0)?;
+    let Collector { mut report, digest, lost, .. } = collector;
+    report.remarks.extend(plan.warnings.iter().cloned().chain(lost.into_iter().map(|(_, warning)| warning)));
+    report.remarks.sort_by(|one, other| one.path.cmp(&other.path));
+    Ok(PackReport { digest: digest.map(|digest| digest.finalize().into()), ..report })
+}
+
+impl<'a> Collector<'a, '_> {
+    /// Writes `piece`. Returns what its maker left to be done before the next.
+    fn take(&mut self, piece: Piece<'a>) -> Result<Vec<Task<'a>>, Setback> {
+        self.sum.combine(&piece.sum);
+        self.lost.extend(piece.lost);
+        if let Some(file) = &piece.ends {
+            self.settle(file)?;
+        }
+        // Going on finds all that are lost in one go, but a stream must not get its end marker.
+        if !self.chance.can_start_over {
+            self.require_needed()?;
+        }
+        let tar = piece.tar.bytes();
+        self.report.members += piece.members;
+        self.report.size = self.report.size.saturating_add(piece.size);
+        self.report.tar_size += tar.len() as u64;
+        self.report.remarks.extend(piece.warnings);
+        self.plan.require_within_quotas(self.report.members, self.report.size)?;
+        self.digest.iter_mut().for_each(|digest| digest.update(tar));
+        match piece.compressed {
+            Some(compressed) => {
+                self.framing.add(&compressed, tar.len());
+                self.emit(compressed.bytes.bytes(), piece.read)?;
+                self.buffers.give(compressed.bytes.into_inner());
+            }
+            None => self.emit(tar, piece.read)?,
+        }
+        self.buffers.give(piece.tar.into_inner());
+        Ok(piece.rest)
+    }
+
+    /// Writes `bytes` to the output, for which `read` bytes of files were read.
+    fn emit(&mut self, bytes: &[u8], read: u64) -> Result<(), Setback> {
+        self.report.output_size += bytes.len() as u64;
+        Ok(self.sink.write(bytes, read)?)
+    }
+
+    /// Judges a long file, all of which has been read. Most of it has been written too.
+    fn settle(&mut self, file: &OpenFile<'_>) -> Result<(), Setback> {
+        let sum = std::mem::take(&mut self.sum).finalize();
+        let Chance { can_start_over, reads_again } = self.chance;
+        let warnings = match (file.settle(|| sum)?, self.plan.options.on_change) {
+            (Reading::Whole(warnings), _) => warnings,
+            _ if can_start_over && reads_again => return Err(self.start_over(file.skipped())),
+            (_, OnChange::Skip) if can_start_over => {
+                self.lost.push((file.id, file.skipped()));
+                return Err(self.start_over(file.skipped()));
+            }
+            (_, OnChange::Fail) => return Err(file.refusal().into()),
+            // A stream cannot take back what it has got.
+            (_, OnChange::Keep | OnChange::Skip) => file.kept_torn(),
+        };
+        self.report.remarks.extend(warnings);
+        Ok(())
+    }
+
+    fn start_over(&mut self, cause: Warning) -> Setback {
+        Setback::StartOver { lost: std::mem::take(&mut self.lost), cause }
+    }
+
+    /// Fails if a member is lost that another one, already planned, rests on.
+    fn require_needed(&mut self) -> Result<(), Setback> {
+        let Some((_, warning)) = self.lost.iter().find(|(id, _)| self.plan.needed.contains(id)) else { return Ok(()) };
+        let cause = Warning { message: format!("{}, and a link rests on it", warning.message), ..warning.clone() };
+        Err(self.start_over(cause))
+    }
+
+    /// What the archive has yet to say of itself: what reading showed, and the rest too if no member has carried that.
+    fn late_record(&self) -> PackRecord {
+        let is_written = |id: &Id| !self.lost.iter().any(|(lost, _)| lost == id);
+        let is_carried = self.plan.carrier.as_ref().is_some_and(|(id, _)| is_written(id));
+        let mut record = if is_carried { PackRecord::default() } else { self.plan.record.clone() };
+        record.omitted.extend(self.lost.iter().filter_map(|(_, warning)| omitted_path(warning)));
+        let changing = self.report.remarks.iter().filter(|warning| warning.code == Warning::KEPT_CHANGING);
+        record.changing.extend(changing.map(|warning| Text(warning.path.clone())));
+        record
+    }
+}

@@ -1,0 +1,147 @@
+//! Where the archive goes: a file that appears whole or not at all, or a stream.
+
+use super::Setback;
+use crate::host::{self, NewFile};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::path;
+use crate::work::monitor::Monitor;
+use rustix::fs::Advice;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroU64;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+/// Writing to disk is started each time this much has gathered, so that it overlaps the reading.
+const WRITEBACK: u64 = 8 << 20;
+
+/// Where [`pack`](super::pack) writes.
+pub enum Output<'a> {
+    /// A private file that is synced and then takes this name in one step. A device or a FIFO is written directly.
+    File(&'a Path),
+    /// Standard output.
+    Stdout,
+    /// Any stream. If the pack fails, what it got has no end marker.
+    Stream(&'a mut dyn Write),
+}
+
+pub struct Destination<'a> {
+    name: Vec<u8>,
+    /// Its real path, by which it is left out of a source that holds it.
+    path: Option<PathBuf>,
+    way: Way<'a>,
+}
+
+enum Way<'a> {
+    /// The directory that it goes in, and its name there.
+    Atomic(OwnedFd, Vec<u8>),
+    /// The stream and, if it is a file, another descriptor of that.
+    Direct(Box<dyn Write + 'a>, Option<File>),
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(output: Output<'a>) -> Result<Self> {
+        let direct = |file: io::Result<File>, name: &[u8]| match file.with_path(name)? {
+            file if file.is_terminal() => {
+                Err(Error::Unmet("an archive is not written to a terminal; name a file, or redirect the output".into()))
+            }
+            file => Ok(Destination {
+                name: name.to_vec(),
+                path: std::fs::read_link(host::proc_path(&file)).ok(),
+                way: Way::Direct(Box::new(file.try_clone().with_path(name)?), Some(file)),
+            }),
+        };
+        let given = match output {
+            Output::Stream(stream) => {
+                return Ok(Destination {
+                    name: b"the output".to_vec(),
+                    path: None,
+                    way: Way::Direct(Box::new(stream), None),
+                });
+            }
+            Output::File(given) => given,
+            Output::Stdout if host::sys::stdout_was_closed() => {
+                return Err(Error::Unmet("standard output is closed, so the archive has nowhere to go".into()));
+            }
+            Output::Stdout => {
+                return direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), b"standard output");
+            }
+        };
+        let name = path::bytes(given);
+        if name.ends_with(b"/") || given.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return direct(File::options().write(true).open(given), name);
+        }
+        // A link that the user names is followed, as a shell would.
+        let real = host::real_path(given).with_path(name)?;
+        let way = Way::Atomic(
+            host::open_dir(real.parent().unwrap_or(&real)).with_path(name)?,
+            path::split(path::bytes(&real)).1.to_vec(),
+        );
+        Ok(Destination { name: name.to_vec(), path: Some(real), way })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        matches!(self.way, Way::Atomic(..))
+    }
+
+    /// Lets `fill` write the archive, and publishes it if that succeeds.
+    pub fn write<T>(
+        &mut self,
+        monitor: &Monitor,
+        fill: impl FnOnce(&mut Sink<'_>) -> Result<T, Setback>,
+    ) -> Result<T, Setback> {
+        let name = &self.name;
+        match &mut self.way {
+            Way::Direct(stream, file) => {
+                let filled = fill(&mut Sink { name, monitor, stream, file: None, unsynced: 0..0 })?;
+                stream.flush().with_path(name)?;
+                // Closing any descriptor of a file brings up the errors of the writes to it.
+                file.take().map_or(Ok(()), host::close).with_path(name)?;
+                Ok(filled)
+            }
+            Way::Atomic(dir, file_name) => {
+                let new = NewFile::create(dir.as_fd()).with_path(name)?;
+                let filled =
+                    fill(&mut Sink { name, monitor, stream: &mut &new.file, file: Some(&new.file), unsynced: 0..0 })?;
+                new.file
+                    .sync_all()
+                    .and_then(|()| monitor.advance(0))
+                    .and_then(|()| new.publish(file_name, true))
+                    .with_path(name)?;
+                host::sync_directory(dir).with_path(name)?;
+                Ok(filled)
+            }
+        }
+    }
+}
+
+pub struct Sink<'a> {
+    name: &'a [u8],
+    monitor: &'a Monitor,
+    stream: &'a mut dyn Write,
+    file: Option<&'a File>,
+    unsynced: std::ops::Range<u64>,
+}
+
+impl Sink<'_> {
+    /// Writes `bytes`, for which `read` bytes of files were read.
+    pub fn write(&mut self, bytes: &[u8], read: u64) -> Result<()> {
+        self.monitor.advance(read).and_then(|()| self.stream.write_all(bytes)).with_path(self.name)?;
+        self.unsynced.end += bytes.len() as u64;
+        let len = self.unsynced.end - self.unsynced.start;
+        if let Some(file) = self.file.filter(|_| len >= WRITEBACK) {
+            host::sys::start_writeback(file, self.unsynced.start, len);
+            // What is on disk by now need not push other things out of memory, and its pages are the cheapest to use again.
+            let behind = |runs: u64| self.unsynced.start.saturating_sub(runs * WRITEBACK);
+            if let Some(len) = NonZeroU64::new(behind(2) - behind(16)) {
+                let _ = rustix::fs::fadvise(file, behind(16), Some(len), Advice::DontNeed);
+            }
+            self.unsynced.start = self.unsynced.end;
+        }
+        Ok(())
+    }
+}

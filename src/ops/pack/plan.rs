@@ -1,0 +1,260 @@
+//! Deciding which members are written and what each link says, on the captured graph alone.
+
+use super::{OnChange, PackOptions};
+use crate::model::error::{Error, Result, Warning};
+use crate::model::member::{Kind, Xattrs};
+use crate::model::path::{self, Escaped};
+use crate::model::record::{PackRecord, Text};
+use crate::snapshot::Snapshot;
+use crate::tar::write::LONGEST_RECORD;
+use crate::tree::links::{OutsideLinks, Resolver, Subset, Verdict};
+use crate::tree::{Id, TOP, Walk, objections};
+use hashbrown::{HashMap, HashSet};
+use std::path::Path;
+
+pub struct Plan<'a> {
+    pub snapshot: &'a Snapshot,
+    pub options: &'a PackOptions,
+    kept: Vec<bool>,
+    rebased: HashMap<Id, Vec<u8>>,
+    /// With hard links preserved, the first name of each member that is a later one.
+    firsts: HashMap<Id, Id>,
+    /// Files that a rebased link or a hard link rests on.
+    pub needed: HashSet<Id>,
+    pub warnings: Vec<Warning>,
+    /// The length of all files to write.
+    pub size: u64,
+    pub top_owner: (u32, u32),
+    /// What the archive says of itself, as far as that is known before any file is read.
+    pub record: PackRecord,
+    /// The member that carries that record, by its path too, if there is one that can.
+    pub carrier: Option<(Id, Vec<u8>)>,
+}
+
+impl<'a> Plan<'a> {
+    /// Plans without the members in `lost`, and adds to those any that are needed and turn out to be unreadable.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        options: &'a PackOptions,
+        output: Option<&Path>,
+        lost: &mut HashMap<Id, Warning>,
+    ) -> Result<Self> {
+        let mut opener = snapshot.opener();
+        loop {
+            let plan = Plan::without(snapshot, options, output, lost)?;
+            let before = lost.len();
+            for &id in plan.needed.iter().chain(plan.firsts.keys()) {
+                if snapshot.tree.node(id).kind() == Kind::File
+                    && let Err(error) = opener.open_whole(id)
+                {
+                    lost.insert(id, Warning::lost(&snapshot.tree.path(id), error)?);
+                }
+            }
+            if lost.len() == before {
+                return Ok(plan);
+            }
+        }
+    }
+
+    fn without(
+        snapshot: &'a Snapshot,
+        options: &'a PackOptions,
+        output: Option<&Path>,
+        lost: &HashMap<Id, Warning>,
+    ) -> Result<Self> {
+        let tree = &snapshot.tree;
+        let warnings = snapshot.losses().into_iter().chain(lost.values().cloned()).collect();
+        let mut plan = Plan {
+            snapshot,
+            options,
+            kept: snapshot.selected(),
+            rebased: HashMap::new(),
+            firsts: HashMap::new(),
+            needed: HashSet::new(),
+            warnings,
+            size: 0,
+            top_owner: snapshot.top_owner(),
+            record: snapshot.full_record(),
+            carrier: None,
+        };
+        let source = snapshot.locations.first().filter(|_| snapshot.is_directory());
+        let own =
+            output.zip(source).and_then(|(output, source)| tree.lookup(path::bytes(output.strip_prefix(source).ok()?)));
+        lost.keys().chain(&own).for_each(|&id| plan.kept[id as usize] = false);
+        for id in tree.ids() {
+            let kind = tree.node(id).kind();
+            if plan.kept[id as usize] && !options.preserve.takes(kind) {
+                plan.kept[id as usize] = false;
+                plan.warnings.push(Warning::note(
+                    &tree.path(id),
+                    "special-file",
+                    format!("left out: it is a {}", kind.name()),
+                ));
+            }
+        }
+        plan.judge_torn_members()?;
+        plan.judge_links()?;
+        plan.account()?;
+        plan.complete_record();
+        Ok(plan)
+    }
+
+    /// A member that kept changing while it was first packed is no better in a repack.
+    fn judge_torn_members(&mut self) -> Result<()> {
+        for path in std::mem::take(&mut self.record.changing) {
+            let Some(id) = self.snapshot.tree.lookup(&path.0).filter(|&id| self.kept[id as usize]) else { continue };
+            let cause = "it kept changing when it was first packed";
+            match self.options.on_change {
+                OnChange::Keep => _ = self.record.changing.insert(path),
+                OnChange::Skip => {
+                    self.kept[id as usize] = false;
+                    self.warnings.push(Warning::exception(&path.0, "skipped", format!("left out: {cause}")));
+                }
+                OnChange::Fail => {
+                    return Err(Error::Unmet(format!("{}: {cause}. Nothing was written", Escaped(&path.0))));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn complete_record(&mut self) {
+        let (preserve, record) = (self.options.preserve, &mut self.record);
+        record.has_owners &= preserve.owners;
+        record.top_owner = record.has_owners.then_some(self.top_owner);
+        record.omitted.extend(self.warnings.iter().filter_map(omitted_path));
+        if !record.is_empty() && record.encode().len() <= LONGEST_RECORD {
+            let first = self.members().next();
+            self.carrier = first.map(|id| (id, self.snapshot.tree.path(id)));
+        }
+    }
+
+    fn judge_links(&mut self) -> Result<()> {
+        let (tree, roots, options) = (&self.snapshot.tree, &self.snapshot.roots, self.options);
+        let graph = Subset { tree, kept: &self.kept };
+        let mut resolver = Resolver::new(roots.all());
+        let mut skipped = Vec::new();
+        for link in tree.ids().filter(|&id| self.kept[id as usize] && tree.node(id).kind() == Kind::Symlink) {
+            let target = tree.target(link);
+            let refusal =
+                |cause: String| Error::Unmet(format!("{}: {cause}. Nothing was written", Escaped(&tree.path(link))));
+            let (code, fault) = match (resolver.verdict(&graph, link), resolver.end(&graph, link)) {
+                (Verdict::Inside, _) => continue,
+                (Verdict::Outside(_), _) => ("outside-link", objections::outside_link(tree, link)),
+                (Verdict::Rebased(_), Some(_)) if options.preserve.links && options.strict => {
+                    return Err(refusal(objections::unportable_link(target)));
+                }
+                // The archive of a root filesystem is one too, so there an absolute link is right as it stands.
+                (Verdict::Rebased(_), Some(_)) if !options.strict && roots.is_only_inferred(target) => continue,
+                (Verdict::Rebased(_), None) if !options.strict && roots.include_slash() => continue,
+                (Verdict::Rebased(_), Some(_)) if options.preserve.links => continue,
+                (Verdict::Rebased(text), Some(end)) => {
+                    self.warnings.push(Warning::rebased(&tree.path(link), target, &text));
+                    self.rebased.insert(link, text);
+                    self.needed.insert(end);
+                    continue;
+                }
+                // It keeps its text, which will lead outside of an archive that has no root.
+                (Verdict::Rebased(_), None) => {
+                    ("dangling-link", format!("the absolute link to {} ends at no member", Escaped(target)))
+                }
+            };
+            let message = match options.outside_links {
+                OutsideLinks::Skip => {
+                    skipped.push(link);
+                    self.record.omitted.insert(Text(tree.path(link)));
+                    format!("left out: {fault}")
+                }
+                OutsideLinks::Keep if !options.strict => {
+                    format!("{fault} and is kept as it is; strict restorers refuse it")
+                }
+                _ => {
+                    let root = objections::root_hint(self.snapshot.suggested_root().as_deref());
+                    return Err(refusal(format!("{fault}; --outside-links skip leaves it out{root}")));
+                }
+            };
+            self.warnings.push(Warning::note(&tree.path(link), code, message));
+        }
+        // No proof used one of these: a walk through such a link ends at no member.
+        skipped.into_iter().for_each(|link| self.kept[link as usize] = false);
+        Ok(())
+    }
+
+    /// Goes through what will be written: finds the hard links, and applies `strict` and the quotas.
+    fn account(&mut self) -> Result<()> {
+        let (tree, options) = (&self.snapshot.tree, self.options);
+        let (mut files, mut firsts, mut warnings) = (HashMap::new(), HashMap::new(), Vec::new());
+        let (mut members, mut size) = (0, 0u64);
+        for id in self.members() {
+            let node = tree.node(id);
+            let first = if node.nlink > 1 && !node.is_dir() {
+                *files.entry((node.inode, self.target(id))).or_insert(id)
+            } else {
+                id
+            };
+            let is_link = first != id && options.preserve.hardlinks;
+            if is_link {
+                firsts.insert(id, first);
+            } else if first != id {
+                warnings.push(Warning::note(
+                    &tree.path(id),
+                    "hard-link",
+                    format!("the hard link to {} is now a copy", Escaped(&tree.path(first))),
+                ));
+            }
+            if options.strict {
+                let mut member = self.member(id, node.meta(), Xattrs::new(), &mut Vec::new());
+                member.hard_link = is_link;
+                if let Some(objection) = objections::strict_objections(&member).next() {
+                    return Err(Error::Unmet(format!("{objection}, which --strict refuses. Nothing was written")));
+                }
+            }
+            (members, size) = (members + 1, size.saturating_add(if is_link { 0 } else { node.size() }));
+        }
+        drop(files);
+        self.needed.extend(firsts.values());
+        self.warnings.extend(warnings);
+        (self.firsts, self.size) = (firsts, size);
+        self.require_within_quotas(members, size)
+    }
+
+    pub fn require_within_quotas(&self, members: u64, size: u64) -> Result<()> {
+        let quotas = self.options.quotas;
+        let passed = (members > quotas.members)
+            .then(|| quotas.members_passed())
+            .or_else(|| (size > quotas.size).then(|| quotas.size_passed()));
+        passed.map_or(Ok(()), |passed| Err(Error::Unmet(passed.to_string())))
+    }
+
+    /// The members to write, in their order.
+    pub fn members(&self) -> impl Iterator<Item = Id> + Send + '_ {
+        let mut walk = Walk::new(&self.snapshot.tree, TOP);
+        std::iter::from_fn(move || {
+            loop {
+                match walk.next()? {
+                    id if self.kept[id as usize] => return Some(id),
+                    _ => walk.skip_below(),
+                }
+            }
+        })
+    }
+
+    pub fn target(&self, id: Id) -> &[u8] {
+        self.rebased.get(&id).map_or_else(|| self.snapshot.tree.target(id), Vec::as_slice)
+    }
+
+    /// Whether `id` is written with data.
+    pub fn has_data(&self, id: Id) -> bool {
+        self.snapshot.tree.node(id).kind() == Kind::File && !self.firsts.contains_key(&id)
+    }
+
+    /// The member that `id` is written as a hard link to.
+    pub fn first_name(&self, id: Id) -> Option<Id> {
+        self.firsts.get(&id).copied()
+    }
+}
+
+/// The path of the member that `remark` leaves out, if that is still there to be spared.
+pub fn omitted_path(warning: &Warning) -> Option<Text> {
+    matches!(warning.code, "unreadable" | "special-file" | "skipped").then(|| Text(warning.path.clone()))
+}

@@ -1,0 +1,75 @@
+//! What `--replace` and `--delete` refuse, because they would delete what the user cannot have meant them to.
+
+use super::Existing;
+use super::plan::Plan;
+use crate::host::mountinfo::{self, MountInfo};
+use crate::host::{self};
+use crate::model::error::{Error, Result};
+use crate::model::path::{self, Escaped, escaped};
+use crate::snapshot::Snapshot;
+use crate::tree::{Id, TOP};
+use hashbrown::HashSet;
+use std::fmt::Display;
+use std::path::PathBuf;
+
+fn job(plan: &Plan<'_>) -> String {
+    let verb = if plan.is_rollback() { "roll back" } else { "replace" };
+    format!("{verb} {}", escaped(plan.dest.real))
+}
+
+pub fn refusal(plan: &Plan<'_>, why: impl Display) -> Error {
+    Error::Unmet(format!("cannot {}: {why}. Nothing was changed", job(plan)))
+}
+
+/// Refuses a snapshot that may lack members which it should have.
+pub fn require_whole_snapshot(plan: &Plan<'_>) -> Result<()> {
+    if plan.options.existing == Existing::Replace && !plan.snapshot.is_whole() {
+        return Err(refusal(plan, "--replace takes the whole snapshot; with paths or exclusions, use --delete"));
+    }
+    plan.snapshot.require_complete(&job(plan))?;
+    match plan.warnings.iter().find(|warning| warning.code == "salvaged") {
+        Some(warning) => Err(refusal(plan, &warning.message)),
+        None => Ok(()),
+    }
+}
+
+/// The device and inode of all that `snapshot` is read from, and of the archives behind any of our mounts on the way.
+pub fn sources(snapshot: &Snapshot, mounts: &[MountInfo]) -> HashSet<(u64, u64)> {
+    let mut sources = HashSet::new();
+    let mut pending: Vec<PathBuf> = snapshot.all_locations().cloned().collect();
+    while let Some(location) = pending.pop() {
+        let Ok(stat) = rustix::fs::stat(&location) else { continue };
+        if sources.insert((stat.st_dev, stat.st_ino)) {
+            pending.extend(mounts.iter().filter(|mount| mount.device == stat.st_dev).filter_map(mountinfo::archive_of));
+        }
+    }
+    sources
+}
+
+/// Refuses a snapshot with no members, and a destination that is plainly one of the snapshot's subdirectories.
+pub fn require_no_slip(plan: &Plan<'_>) -> Result<()> {
+    let Some(top) = plan.dest.top.filter(|_| !plan.options.force && !plan.snapshot.is_partial()) else { return Ok(()) };
+    let names = host::open_dir_at(top, b".").and_then(host::list).unwrap_or_default();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let tree = &plan.snapshot.tree;
+    if tree.sorted(TOP).next().is_none() {
+        return Err(refusal(plan, "the snapshot has no members, so all would be deleted; --force does that"));
+    }
+    let in_common = |dir: Id| names.iter().filter(|(name, _)| tree.child(dir, name).is_some()).count();
+    let real = path::bytes(plan.dest.real);
+    let named_alike = memchr::memchr_iter(b'/', real).filter_map(|slash| tree.lookup(&real[slash + 1..]));
+    let only_dir = |&dir: &Id| tree.only_entry(dir).filter(|&id| tree.node(id).is_dir());
+    let holding_all = std::iter::successors(only_dir(&TOP), only_dir);
+    let candidates = named_alike.chain(holding_all).filter(|&id| tree.node(id).is_dir());
+    match candidates.max_by_key(|&dir| in_common(dir)).filter(|&dir| in_common(dir) > in_common(TOP)) {
+        Some(dir) => {
+            let path = tree.path(dir);
+            let dir = Escaped(&path);
+            let why = format!("it looks like the snapshot's subdirectory {dir}; give --from {dir}, or else --force");
+            Err(refusal(plan, why))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,39 @@
+//! Members that kept changing while they were packed. A file that is there is likely to be better than one of those.
+
+use super::Action;
+use super::plan::Plan;
+use crate::model::error::Warning;
+
+/// What SQLite adds to a database's name for the files that are of one state with it.
+const COMPANIONS: [&[u8]; 4] = [b"", b"-wal", b"-shm", b"-journal"];
+
+pub fn keep_what_is_there(plan: &mut Plan<'_>) {
+    let snapshot = plan.snapshot;
+    for path in &snapshot.record.changing {
+        let Some(id) = snapshot.tree.lookup(&path.0).filter(|&id| plan.writes(id)) else { continue };
+        if plan.found_alike(id).is_some() && !plan.options.force {
+            plan.set(id, Action::Keep);
+            let message = "left as it is: the member kept changing while it was packed; --force restores it";
+            plan.warnings.push(Warning::exception(&plan.path(id), Warning::KEPT_CHANGING, message));
+            keep_companions(plan, &path.0);
+        } else {
+            let message = "it kept changing while it was packed, so it may hold no state that it ever had";
+            plan.warnings.push(Warning::note(&plan.path(id), Warning::KEPT_CHANGING, message));
+        }
+    }
+}
+
+/// A database with the log of another time loses its rows, so they stay together.
+fn keep_companions(plan: &mut Plan<'_>, kept: &[u8]) {
+    let database = COMPANIONS[1..].iter().find_map(|suffix| kept.strip_suffix(*suffix)).unwrap_or(kept);
+    for path in COMPANIONS.map(|suffix| [database, suffix].concat()) {
+        if plan.is_rollback() {
+            plan.extras.retain(|extra| extra.path != path);
+        }
+        let member = plan.snapshot.tree.lookup(&path).filter(|&id| !plan.snapshot.tree.node(id).is_dir());
+        let Some(id) = member.filter(|&id| plan.writes(id)) else { continue };
+        plan.set(id, if plan.found_alike(id).is_some() { Action::Keep } else { Action::LeaveOut });
+        let message = "not restored: it belongs with a file that kept changing; --force restores both";
+        plan.warnings.push(Warning::exception(&path, Warning::KEPT_CHANGING, message));
+    }
+}
