@@ -3,7 +3,7 @@
 use crate::support::archive::text;
 use crate::support::{Scratch, contents, sh};
 use std::io::{self, Write};
-use tarview::{OnChange, Output, PackOptions, PackReport, Result};
+use tarview::{OnChange, Output, PackOptions, PackReport, Result, WarningCode};
 
 /// Makes `ws` with `setup`, captures it, runs `change`, and then packs what was captured to `p.tar`.
 fn pack_after(setup: &str, change: &str) -> (Scratch, PackReport) {
@@ -16,7 +16,7 @@ fn pack_after(setup: &str, change: &str) -> (Scratch, PackReport) {
     (scratch, report)
 }
 
-fn exceptions(report: &PackReport) -> Vec<(&str, &str)> {
+fn exceptions(report: &PackReport) -> Vec<(&str, WarningCode)> {
     report
         .remarks
         .iter()
@@ -31,7 +31,10 @@ fn a_directory_or_a_file_swapped_for_a_link_pulls_in_no_host_file() {
         "mkdir d; echo mine > d/f; echo mine > g; touch h",
         "rm -r d g h; ln -s ../host d; ln -s ../host/f g; mkfifo h",
     );
-    assert_eq!(exceptions(&report), [("d/f", "unreadable"), ("g", "unreadable"), ("h", "unreadable")]);
+    assert_eq!(
+        exceptions(&report),
+        [("d/f", WarningCode::Unreadable), ("g", WarningCode::Unreadable), ("h", WarningCode::Unreadable)]
+    );
     scratch.sh("same $(tar tf p.tar) d/");
 }
 
@@ -43,7 +46,7 @@ fn a_link_is_approved_on_the_graph_that_is_written() {
     );
     assert_eq!(contents(&scratch.open("p.tar"), "l"), b"right\n");
     let (scratch, report) = pack_after("echo x > z; ln -s $PWD/z l", "rm z");
-    assert_eq!(exceptions(&report), [("z", "vanished")]);
+    assert_eq!(exceptions(&report), [("z", WarningCode::Vanished)]);
     scratch.sh("exits 0 tar tvf p.tar; said \"l -> $PWD/ws/z\"");
 }
 
@@ -55,7 +58,12 @@ fn files_that_grew_shrank_or_vanished_since_the_capture_are_whole_and_named() {
     );
     assert_eq!(
         exceptions(&report),
-        [("grew", "changed"), ("leapt", "changed"), ("shrank", "changed"), ("vanished", "vanished")]
+        [
+            ("grew", WarningCode::Changed),
+            ("leapt", WarningCode::Changed),
+            ("shrank", WarningCode::Changed),
+            ("vanished", WarningCode::Vanished)
+        ]
     );
     scratch.sh("tarview diff ws p.tar");
 }
@@ -95,7 +103,7 @@ fn pack_during(change: &str, on_change: OnChange) -> (Scratch, Result<PackReport
 #[test]
 fn a_file_that_grows_while_it_is_read_is_taken_at_its_size_when_opened() {
     let (scratch, report) = pack_during("echo more >> ws/log", OnChange::Keep);
-    assert_eq!(exceptions(&report.unwrap()), [("log", "grew")]);
+    assert_eq!(exceptions(&report.unwrap()), [("log", WarningCode::Grew)]);
     scratch.sh("tarview cat p.tar log | cmp - before");
 }
 
@@ -109,7 +117,7 @@ fn a_stream_marks_a_file_that_shrinks_or_is_rewritten_or_else_is_not_whole() {
         &format!("{rewrite}; touch -d @1 ws/log"),
     ] {
         let (scratch, report) = pack_during(change, OnChange::Keep);
-        assert_eq!(exceptions(&report.unwrap()), [("log", "kept-changing")], "{change}");
+        assert_eq!(exceptions(&report.unwrap()), [("log", WarningCode::KeptChanging)], "{change}");
         scratch.sh("exits 0 tarview check p.tar; said kept-changing log");
 
         let (scratch, report) = pack_during(change, OnChange::Fail);

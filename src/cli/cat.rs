@@ -1,7 +1,8 @@
 //! `tarview cat`.
 
-use super::Outcome;
+use super::failure::Result;
 use super::open::{self, Open};
+use super::outcome::Outcome;
 use crate::model::error::{Error, WithPath};
 use crate::model::path;
 use std::ffi::OsString;
@@ -29,7 +30,7 @@ pub struct Cat {
 }
 
 impl Cat {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         let mut options = self.open.options(&self.paths)?;
         options.allow_unmatched = true;
         // A link may lead to any member, so the paths are given only to say which of two stripped names is meant.

@@ -1,14 +1,19 @@
 //! `tarview check`.
 
-use super::json::Object;
+use super::failure::Result;
+use super::json::{self, Name};
 use super::open::Open;
-use super::{Outcome, print, progress, report};
+use super::outcome::Outcome;
+use super::output::print;
+use super::{advice, progress, report};
 use crate::compress::Codec;
-use crate::model::finding::{Code, Finding, Severity};
+use crate::model::code::{Code, Severity};
+use crate::model::finding::Finding;
 use crate::model::path::{self, escaped};
 use crate::snapshot::Report;
-use crate::tree::objections::root_hint;
-use std::io::Write;
+use serde::Serialize;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 /// Validate an archive and report what was found
@@ -34,36 +39,39 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         let options = self.open.options(&[])?;
-        let found = progress::show(|| crate::check(&self.archive, &options, self.strict))?;
-        print(|out| if self.json { self.object(&found).print(out) } else { self.write(&found, out) })?;
-        if found.is_image {
+        let report = progress::show(|| crate::check(&self.archive, &options, self.strict))?;
+        print(
+            |out| if self.json { json::write_document(out, &self.to_json(&report)) } else { self.write(&report, out) },
+        )?;
+        if report.is_image {
             report::mention_image(&self.archive);
         }
-        Ok(Outcome::no_if(!found.accepted))
+        Ok(Outcome::negative_if(!report.accepted))
     }
 
-    fn write(&self, found: &Report, out: &mut impl Write) -> anyhow::Result<()> {
-        for (severity, finding) in &found.findings {
-            let hint = finding.code.hint().map(|way| format!("; {way}")).unwrap_or_default();
-            writeln!(out, "{} [{}] {finding}{hint}", severity.name(), finding.code.name())?;
+    fn write(&self, report: &Report, out: &mut impl Write) -> io::Result<()> {
+        for (severity, finding) in &report.findings {
+            let hint = advice::hint_suffix(finding.code.hint().as_ref());
+            writeln!(out, "{} [{}] {}{hint}", severity.name(), finding.code.name(), advice::for_finding(finding))?;
         }
-        let verdict = if found.accepted {
-            format!("ok, {}, {}", report::count(found.members, "member"), report::size(found.size))
+        let verdict = if report.accepted {
+            format!("ok, {}, {}", report::count(report.members, "member"), report::size(report.size))
         } else {
             "refused".into()
         };
-        let total = found.counts.values().sum();
+        let total = report.counts.values().sum();
         let findings = if total > 0 {
-            format!(", {}", report::count(total, if found.accepted { "warning" } else { "finding" }))
+            format!(", {}", report::count(total, if report.accepted { "warning" } else { "finding" }))
         } else {
             String::new()
         };
-        let hint = root_hint(found.suggested_root.as_deref().filter(|_| found.counts.contains_key(&Code::OutsideLink)));
+        let has_outside_links = report.counts.contains_key(&Code::OutsideLink);
+        let hint = advice::root_suffix(report.suggested_root.as_deref().filter(|_| has_outside_links));
         writeln!(out, "{}: {verdict}{findings}{hint}", escaped(&self.archive))?;
-        if found.accepted && !found.has_checksums {
-            let subject = match found.compression[..] {
+        if report.accepted && !report.has_checksums {
+            let subject = match report.compression[..] {
                 [None] => "A plain tar has".into(),
                 [Some(codec)] => format!("This {} stream was written with", codec.name()),
                 _ => "Some of these layers have".into(),
@@ -73,33 +81,53 @@ impl Check {
         Ok(())
     }
 
-    fn object(&self, found: &Report) -> Object {
-        let finding = |(severity, finding): &(Severity, Finding)| {
-            let object = Object::default()
-                .with("code", finding.code.name())
-                .with("severity", severity.name())
-                .with("message", &*finding.cause);
-            object
-                .name("member", finding.member.as_deref())
-                .with("offset", finding.offset)
-                .with("layer", finding.layer)
-                .with("hint", finding.code.hint())
+    fn to_json<'a>(&'a self, report: &'a Report) -> ReportJson<'a> {
+        let finding_to_json = |(severity, finding): &'a (Severity, Finding)| FindingJson {
+            code: finding.code,
+            severity: severity.name(),
+            message: format!("{}{}", finding.cause, advice::hint_suffix(finding.hint.as_deref())),
+            member: Name::optional("member", finding.member.as_deref()),
+            offset: finding.offset,
+            layer: finding.layer,
+            hint: finding.code.hint().as_ref().map(advice::hint),
         };
-        Object::default()
-            .name("archive", path::bytes(&self.archive))
-            .with("accepted", found.accepted)
-            .with("members", found.members)
-            .with("size", found.size)
-            .with(
-                "compression",
-                found.compression.iter().map(|codec| codec.map_or("none", Codec::name)).collect::<Vec<_>>(),
-            )
-            .with("checksummed", found.has_checksums)
-            .name("suggested_root", found.suggested_root.as_deref())
-            .with(
-                "counts",
-                found.counts.iter().fold(Object::default(), |counts, (code, &count)| counts.with(&code.name(), count)),
-            )
-            .with("findings", found.findings.iter().map(finding).collect::<Vec<_>>())
+        ReportJson {
+            archive: Name::new("archive", path::bytes(&self.archive)),
+            accepted: report.accepted,
+            members: report.members,
+            size: report.size,
+            compression: report.compression.iter().map(|codec| codec.map_or("none", Codec::name)).collect(),
+            checksummed: report.has_checksums,
+            suggested_root: Name::optional("suggested_root", report.suggested_root.as_deref()),
+            counts: &report.counts,
+            findings: report.findings.iter().map(finding_to_json).collect(),
+        }
     }
+}
+
+#[derive(Serialize)]
+struct ReportJson<'a> {
+    #[serde(flatten)]
+    archive: Name<'a>,
+    accepted: bool,
+    members: u64,
+    size: u64,
+    compression: Vec<&'static str>,
+    checksummed: bool,
+    #[serde(flatten)]
+    suggested_root: Name<'a>,
+    counts: &'a BTreeMap<Code, u64>,
+    findings: Vec<FindingJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    code: Code,
+    severity: &'static str,
+    message: String,
+    #[serde(flatten)]
+    member: Name<'a>,
+    offset: Option<u64>,
+    layer: Option<usize>,
+    hint: Option<String>,
 }

@@ -1,20 +1,21 @@
 //! `tarview diff`.
 
-use super::json::{self, Object};
+use super::changes::{self, ChangeJson, Palette};
+use super::failure::Result;
 use super::open::{self, Exclude, Open};
-use super::{Out, Outcome, print, progress, report};
+use super::outcome::Outcome;
+use super::output::print;
+use super::{json, progress, report};
 use crate::model::error::WithPath;
-use crate::model::member::Kind;
 use crate::model::path::{self, Escaped};
-use crate::ops::diff::{Aspect, Change, DiffOptions, Side};
+use crate::ops::diff::{Aspect, DiffOptions};
+use crate::snapshot::options::OpenOptions;
 use crate::snapshot::{Snapshot, is_image_directory};
 use crate::work::parallel;
 use clap::ColorChoice;
-use clap::builder::styling::{AnsiColor, Style};
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Compare two archives or directories
 ///
@@ -64,154 +65,59 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn run(self) -> anyhow::Result<Outcome> {
-        open::require_one_stdin([&self.a, &self.b])?;
-        let options = |number: usize, source: &PathBuf| {
-            let mut options = self.exclude.apply(self.open.for_source(number, 2)?.options(&self.paths)?);
-            (options.read_all, options.allow_unmatched) = (self.paths.is_empty(), true);
-            // Beside an image or a stack of layers, any other directory stands for itself.
-            let is_image = || is_image_directory(source).with_path(path::bytes(source));
-            if source.is_dir() && !(options.image.is_some() && is_image()?) {
-                (options.image, options.layers) = (None, Vec::new());
-            }
-            anyhow::Ok(options)
-        };
-        let (for_a, for_b) = (options(0, &self.a)?, options(1, &self.b)?);
-        let (a, b) =
-            progress::show(|| parallel::both(|| Snapshot::open(&self.a, &for_a), || Snapshot::open(&self.b, &for_b)));
-        let (a, b) = (a?, b?);
-        let not_in_b: HashSet<_> = b.unmatched().iter().collect();
-        if let Some(path) = a.unmatched().iter().find(|path| not_in_b.contains(path)) {
-            return Err(open::no_match(if a.near_match(path).is_some() { &a } else { &b }, path));
+    pub fn run(self) -> Result<Outcome> {
+        let (a, b) = self.open_both()?;
+        let options = DiffOptions { times: self.times, owners: self.owners, ignore_modes: self.ignore_modes };
+        let changes = progress::show(|| crate::diff(&a, &b, options))?;
+        let palette = Palette::new(self.color);
+        if self.json {
+            print(|out| json::write_array(out, changes.iter().map(ChangeJson::from)))?;
+        } else if self.patch {
+            print(|out| changes::write_patches(out, crate::patches(&a, &b, &changes), palette))?;
+        } else if self.stat {
+            print(|out| changes::write_stat(out, &changes, crate::patches(&a, &b, &changes), palette))?;
+        } else {
+            print(|out| changes.iter().try_for_each(|change| changes::write_line(out, change, palette)))?;
         }
-        report::findings(&self.a, &a);
-        report::findings(&self.b, &b);
-        let changes = progress::show(|| {
-            crate::diff(&a, &b, DiffOptions { times: self.times, owners: self.owners, ignore_modes: self.ignore_modes })
-        })?;
-        let terminal = io::stdout().is_terminal();
-        let unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let palette =
-            Palette(self.color == ColorChoice::Always || (self.color == ColorChoice::Auto && terminal && !unwanted));
-        print(|out| match (self.json, self.patch, self.stat) {
-            (true, ..) => json::print_array(out, changes.iter().map(object)),
-            (_, true, _) => {
-                let mut omitted = 0;
-                for patch in crate::patches(&a, &b, &changes) {
-                    let patch = patch?;
-                    omitted += u64::from(patch.is_omitted);
-                    write_patch(out, &patch.text, palette, terminal)?;
-                }
-                if omitted > 0 {
-                    report::say(format_args!(
-                        "the patch has only a # line for {}: binary, or beyond what git applies",
-                        report::count(omitted, "file")
-                    ));
-                }
-                Ok(())
-            }
-            (.., true) => write_stat(out, (&a, &b), &changes, palette),
-            _ => Ok(changes.iter().try_for_each(|change| write_line(out, change, palette))?),
-        })?;
         let unreadable: Vec<_> = changes.iter().filter(|change| change.aspects == [Aspect::Unreadable]).collect();
         if let Some(first) = unreadable.first() {
-            let (count, first) = (report::count(unreadable.len() as u64, "path"), Escaped(&first.path));
+            let count = report::count(unreadable.len() as u64, "path");
+            let first = Escaped(&first.path);
             report::say(format_args!("{count} cannot be compared, such as {first}; --exclude passes over it"));
             return Ok(Outcome::Trouble);
         }
-        Ok(Outcome::no_if(!changes.is_empty()))
+        Ok(Outcome::negative_if(!changes.is_empty()))
     }
-}
 
-/// Colours, or none.
-#[derive(Clone, Copy)]
-struct Palette(bool);
-
-impl Palette {
-    fn of(self, color: AnsiColor) -> Style {
-        if self.0 { color.on_default() } else { Style::new() }
-    }
-}
-
-fn aspects(change: &Change) -> Vec<&'static str> {
-    change.aspects.iter().map(|aspect| aspect.name()).collect()
-}
-
-fn object(change: &Change) -> Object {
-    let side = |side: &Side| {
-        Object::default().meta(&side.meta).name("target", (side.meta.kind == Kind::Symlink).then_some(&side.target[..]))
-    };
-    Object::default()
-        .name("path", &change.path[..])
-        .with("changes", aspects(change))
-        .with("a", change.old.as_ref().map(side))
-        .with("b", change.new.as_ref().map(side))
-}
-
-fn write_line(out: &mut Out, change: &Change, palette: Palette) -> io::Result<()> {
-    let style = palette.of(match change.aspects[0] {
-        Aspect::Added => AnsiColor::Green,
-        Aspect::Removed => AnsiColor::Red,
-        _ => AnsiColor::Yellow,
-    });
-    write!(out, "{style}{:<8}{style:#} {}", aspects(change).join(","), Escaped(&change.path))?;
-    let detail = |aspect: &Aspect| {
-        let describe = |side: &Side| match aspect {
-            Aspect::Type => Some(side.meta.kind.name().to_string()),
-            Aspect::Link => Some(Escaped(&side.target).to_string()),
-            Aspect::Mode => Some(format!("{:o}", side.meta.mode)),
-            Aspect::Owner => Some(format!("{}:{}", side.meta.uid, side.meta.gid)),
-            _ => None,
-        };
-        Some(format!("{} => {}", describe(change.old.as_ref()?)?, describe(change.new.as_ref()?)?))
-    };
-    let details: Vec<_> = change.aspects.iter().filter_map(detail).collect();
-    if details.is_empty() { writeln!(out) } else { writeln!(out, " ({})", details.join(", ")) }
-}
-
-fn write_patch(out: &mut Out, text: &[u8], palette: Palette, terminal: bool) -> io::Result<()> {
-    for line in text.strip_suffix(b"\n").unwrap_or(text).split(|&byte| byte == b'\n') {
-        let style = match line.first() {
-            Some(b'+') => palette.of(AnsiColor::Green),
-            Some(b'-') => palette.of(AnsiColor::Red),
-            Some(b'@') => palette.of(AnsiColor::Cyan),
-            _ => Style::new(),
-        };
-        write!(out, "{style}")?;
-        // A file's text, or a link's, must not get to drive the terminal.
-        for run in line.split_inclusive(|byte| b"\t\\".contains(byte)) {
-            let (text, kept) = run.split_at(run.len() - usize::from(run.ends_with(b"\t") || run.ends_with(b"\\")));
-            if terminal {
-                write!(out, "{}", Escaped(text)).and_then(|()| out.write_all(kept))?
-            } else {
-                out.write_all(run)?
-            }
+    fn open_both(&self) -> Result<(Snapshot, Snapshot)> {
+        open::require_one_stdin([&self.a, &self.b])?;
+        let for_a = self.open_options(0, &self.a)?;
+        let for_b = self.open_options(1, &self.b)?;
+        let open_a = || Snapshot::open(&self.a, &for_a);
+        let open_b = || Snapshot::open(&self.b, &for_b);
+        let (a, b) = progress::show(|| parallel::both(open_a, open_b));
+        let (a, b) = (a?, b?);
+        let not_in_b: HashSet<_> = b.unmatched().iter().collect();
+        if let Some(path) = a.unmatched().iter().find(|path| not_in_b.contains(path)) {
+            let with_better_advice = if a.near_match(path).is_some() { &a } else { &b };
+            return Err(open::no_match(with_better_advice, path));
         }
-        writeln!(out, "{style:#}")?;
+        report::findings(&self.a, &a);
+        report::findings(&self.b, &b);
+        Ok((a, b))
     }
-    Ok(())
-}
 
-fn write_stat(
-    out: &mut Out,
-    (a, b): (&Snapshot, &Snapshot),
-    changes: &[Change],
-    palette: Palette,
-) -> anyhow::Result<()> {
-    let (green, red, mut totals) = (palette.of(AnsiColor::Green), palette.of(AnsiColor::Red), (0, 0));
-    for (change, patch) in changes.iter().zip(crate::patches(a, b, changes)) {
-        let patch = patch?;
-        totals = (totals.0 + patch.insertions as u64, totals.1 + patch.deletions as u64);
-        let (plus, minus) = (format!("+{}", patch.insertions), format!("-{}", patch.deletions));
-        writeln!(
-            out,
-            "{green}{plus:>7}{green:#} {red}{minus:>7}{red:#}  {:<8} {}",
-            aspects(change).join(","),
-            Escaped(&change.path)
-        )?;
+    /// The options for `source`, which is side 0 or side 1.
+    fn open_options(&self, side: usize, source: &Path) -> Result<OpenOptions> {
+        let mut options = self.exclude.apply(self.open.for_source(side, 2)?.options(&self.paths)?);
+        options.read_all = self.paths.is_empty();
+        options.allow_unmatched = true;
+        // Beside an image or a stack of layers, any other directory stands for itself.
+        let is_image = || is_image_directory(source).with_path(path::bytes(source));
+        if source.is_dir() && !(options.image.is_some() && is_image()?) {
+            options.image = None;
+            options.layers.clear();
+        }
+        Ok(options)
     }
-    let count = |aspect| changes.iter().filter(|change| change.aspects[0] == aspect).count();
-    let (added, removed) = (count(Aspect::Added), count(Aspect::Removed));
-    let lines = format!("{}, {}", report::count(totals.0, "insertion"), report::count(totals.1, "deletion"));
-    Ok(writeln!(out, "{added} added, {removed} removed, {} changed; {lines}", changes.len() - added - removed)?)
 }

@@ -1,34 +1,53 @@
-//! A command that could not do its job, as a JSON document.
+//! Why a command could not do its job.
 
-use super::json::Object;
-use super::print;
+use super::{advice, json};
+use crate::model::error::Error;
+use serde::Serialize;
+use std::io::{self, ErrorKind, Write};
 
-/// An error of the command line's own, with its stable code.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
+/// The result of a command, or of a step in one.
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// A message for a person, and a stable code for a script.
+#[derive(Debug, Serialize)]
 pub struct Failure {
-    code: &'static str,
-    message: String,
+    code: String,
+    pub message: String,
+    /// Whether the only trouble is that nobody reads the output any more. The command then ends quietly.
+    #[serde(skip)]
+    pub is_closed_pipe: bool,
 }
 
 impl Failure {
-    pub fn new(code: &'static str, message: String) -> Self {
-        Failure { code, message }
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Failure { code: code.into(), message: message.into(), is_closed_pipe: false }
+    }
+
+    /// A request that cannot be met as it stands.
+    pub fn unmet(message: impl Into<String>) -> Self {
+        Failure::new("unmet", message)
+    }
+
+    /// The same failure, but a closed pipe is reported like any other trouble unless `is_quiet`.
+    pub fn quiet_only_if(self, is_quiet: bool) -> Self {
+        Failure { is_closed_pipe: self.is_closed_pipe && is_quiet, ..self }
+    }
+
+    /// Writes it as the JSON document that takes the place of a result.
+    pub fn write_json(&self, out: &mut impl Write) -> io::Result<()> {
+        json::write_document(out, &serde_json::json!({ "error": self }))
     }
 }
 
-pub fn object(error: &anyhow::Error) -> Object {
-    let code = match (error.downcast_ref::<crate::Error>(), error.downcast_ref::<Failure>()) {
-        (Some(error), _) => error.code(),
-        (_, Some(failure)) => failure.code.into(),
-        _ if error.is::<std::io::Error>() => "io".into(),
-        _ => "unmet".into(),
-    };
-    Object::default().with("error", Object::default().with("code", code).with("message", format!("{error:#}")))
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let is_closed_pipe = matches!(&error, Error::Io { error, .. } if error.kind() == ErrorKind::BrokenPipe);
+        Failure { code: error.code(), message: advice::for_error(&error), is_closed_pipe }
+    }
 }
 
-/// Prints the document for `error` where a result would have gone.
-pub fn print_as_json(error: &anyhow::Error) {
-    // The message goes to standard error as well, whatever becomes of this.
-    let _ = print(|out| object(error).print(out));
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Failure { is_closed_pipe: error.kind() == ErrorKind::BrokenPipe, ..Failure::new("io", error.to_string()) }
+    }
 }

@@ -3,11 +3,10 @@
 //! `mount.fuse3` calls `tarview ARCHIVE DIR -o OPTIONS`, but mount(8) passes on no `PATH`, so only the shell's default
 //! directories are searched. From anywhere else, a link called `mount.fuse.tarview` has mount(8) call us directly.
 
-use super::Cli;
+use super::failure::{Failure, Result};
 use crate::model::path::{self, Escaped};
-use crate::mount;
-use anyhow::bail;
-use clap::{CommandFactory, Parser};
+use bstr::ByteSlice;
+use clap::Parser;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -40,38 +39,43 @@ struct Helper {
     _verbose: bool,
 }
 
-/// The same call as a `tarview mount` command, if `arguments` have that form; `None` within if there is nothing to do.
-pub fn rewrite(arguments: &[OsString]) -> Option<anyhow::Result<Option<Vec<OsString>>>> {
-    let is_helper = Path::new(arguments.first()?).file_name()?.as_bytes().starts_with(b"mount.");
-    let is_from_mount_fuse = matches!(arguments, [_, archive, _, flag, _]
-        if flag == "-o" && !archive.as_bytes().starts_with(b"-") && Cli::command().find_subcommand(archive).is_none());
-    if !is_helper && !is_from_mount_fuse {
-        return None;
+/// Whether `arguments` are those of a mount helper. `command` gives the definition of our own.
+pub fn is_helper_call(arguments: &[OsString], command: impl FnOnce() -> clap::Command) -> bool {
+    let program = arguments.first().and_then(|program| Path::new(program).file_name());
+    if program.is_some_and(|name| name.as_bytes().starts_with(b"mount.")) {
+        return true;
     }
-    let Helper { archive, dir, options, fake, sloppy, .. } = Helper::parse_from(arguments);
-    // `mount -a` does not know our entry in the mount table for its own, and asks again.
-    let is_mounted = mount::find(Path::new(&dir)).is_ok_and(|mount| {
-        mount.is_alive()
-            && Path::new(&archive).canonicalize().is_ok_and(|real| path::bytes(&real) == mount.record.archive)
-    });
-    if is_mounted || fake {
-        return Some(Ok(None));
-    }
-    let mut command: Vec<OsString> = vec!["tarview".into(), "mount".into(), "--silent".into()];
-    for option in options.as_bytes().split(|&byte| byte == b',') {
-        match translate(option) {
-            Ok(argument) => command.extend(argument),
-            Err(_) if sloppy => {}
-            Err(error) => return Some(Err(error)),
-        }
-    }
-    command.extend(["--".into(), archive, dir]);
-    Some(Ok(Some(command)))
+    let [_, archive, _, flag, _] = arguments else { return false };
+    flag == "-o" && !archive.as_bytes().starts_with(b"-") && command().find_subcommand(archive).is_none()
 }
 
-/// `strip_components=1` as `--strip-components=1`.
-fn translate(option: &[u8]) -> anyhow::Result<Option<OsString>> {
-    let (key, value) = option.split_at(memchr::memchr(b'=', option).unwrap_or(option.len()));
+/// The `tarview mount` command that a helper's `arguments` stand for, or `None` if there is nothing to do.
+pub fn to_mount_command(arguments: &[OsString], command: &clap::Command) -> Result<Option<Vec<OsString>>> {
+    let Helper { archive, dir, options, fake, sloppy, .. } = Helper::parse_from(arguments);
+    // `mount -a` does not know our entry in the mount table for its own, and asks again.
+    if fake || is_mounted(Path::new(&archive), Path::new(&dir)) {
+        return Ok(None);
+    }
+    let mut words: Vec<OsString> = vec!["tarview".into(), "mount".into(), "--silent".into()];
+    for option in options.as_bytes().split_str(",") {
+        match translate(option, command) {
+            Ok(word) => words.extend(word),
+            Err(_) if sloppy => {}
+            Err(failure) => return Err(failure),
+        }
+    }
+    words.extend(["--".into(), archive, dir]);
+    Ok(Some(words))
+}
+
+fn is_mounted(archive: &Path, dir: &Path) -> bool {
+    let Ok(entry) = crate::mount::find(dir) else { return false };
+    entry.is_alive() && archive.canonicalize().is_ok_and(|real| path::bytes(&real) == entry.record.archive)
+}
+
+/// Turns `strip_components=1` into `--strip-components=1`, and an option that is not ours into nothing.
+fn translate(option: &[u8], command: &clap::Command) -> Result<Option<OsString>> {
+    let (key, value) = option.split_at(option.find_byte(b'=').unwrap_or(option.len()));
     let name = String::from_utf8_lossy(key).replace('_', "-");
     if option.is_empty()
         || name.to_ascii_lowercase().starts_with("x-")
@@ -81,14 +85,12 @@ fn translate(option: &[u8]) -> anyhow::Result<Option<OsString>> {
     {
         return Ok(None);
     }
-    let is_known = Cli::command().find_subcommand("mount").is_some_and(|mount| {
+    let is_known = command.find_subcommand("mount").is_some_and(|mount| {
         mount.get_arguments().any(|known| !known.is_hide_set() && known.get_long() == Some(&name))
     });
     if !is_known {
-        bail!(
-            "unknown mount option {}; the options are those of `tarview mount --help`, without their dashes",
-            Escaped(option)
-        );
+        let advice = "the options are those of `tarview mount --help`, without their dashes";
+        return Err(Failure::unmet(format!("unknown mount option {}; {advice}", Escaped(option))));
     }
     Ok(Some(OsString::from_vec([b"--", name.as_bytes(), value].concat())))
 }

@@ -1,9 +1,10 @@
 //! Starting a server in the background: this program again, with a pipe on which it reports where the mount is.
 
+use super::failure::{Failure, Result};
+use crate::model::error::WithPath;
 use crate::model::path;
 use crate::mount::server::{self, Log};
 use crate::mount::{self, Place};
-use anyhow::{Context, bail};
 use clap::ValueEnum;
 use rustix::process::{Pid, Signal};
 use std::ffi::OsString;
@@ -46,22 +47,22 @@ pub struct Launched(Option<Child>);
 
 impl Launched {
     /// Until it is ready the server has our standard input and error, so its progress and messages reach the user.
-    pub fn start(archive: &Path, place: &Place, options: Vec<OsString>, tie: Tie) -> anyhow::Result<Launched> {
-        let tie = tie.to_possible_value().context("a tie has a name")?;
+    pub fn start(archive: &Path, place: &Place, options: Vec<OsString>, tie: Tie) -> Result<Launched> {
+        let tie = tie.to_possible_value().expect("a tie has a name");
         let mut command = Command::new("/proc/self/exe");
         command.arg0("tarview").args(["mount", "--serve", tie.get_name()]).args(options).arg("--").arg(archive);
         // Given no directory, the server takes a name in the current one as it mounts.
         if let Place::Named(point) = place {
             command.arg(point);
         }
-        Ok(Launched(Some(command.stdout(Stdio::piped()).spawn().context("cannot start the server")?)))
+        Ok(Launched(Some(command.stdout(Stdio::piped()).spawn().with_path(b"cannot start the server")?)))
     }
 
     /// Returns the mount point once the mount answers. If it never does, the server has said why and is gone.
-    pub fn wait_until_ready(&mut self) -> anyhow::Result<Option<PathBuf>> {
-        let child = self.0.as_mut().context("the server is gone")?;
+    pub fn wait_until_ready(&mut self) -> Result<Option<PathBuf>> {
+        let child = self.0.as_mut().expect("the server is gone");
         let mut report = Vec::new();
-        BufReader::new(child.stdout.take().context("the server has reported already")?).read_until(0, &mut report)?;
+        BufReader::new(child.stdout.take().expect("the server has reported already")).read_until(0, &mut report)?;
         if let Some(point) = report.strip_suffix(b"\0") {
             return Ok(Some(path::host(point).into()));
         }
@@ -71,7 +72,9 @@ impl Launched {
         self.0 = None;
         clear_mount_of(pid);
         match status.signal() {
-            Some(signal) => bail!("the server was killed by signal {signal} before the mount answered"),
+            Some(signal) => {
+                Err(Failure::unmet(format!("the server was killed by signal {signal} before the mount answered")))
+            }
             None => Ok(None),
         }
     }

@@ -1,13 +1,17 @@
 //! `tarview ls`.
 
-use super::json::{self, Object};
+use super::failure::Result;
+use super::json::{self, MetaJson, Name};
 use super::open::{self, Open};
-use super::{Outcome, print, report};
+use super::outcome::Outcome;
+use super::output::print;
+use super::report;
 use crate::model::member::{Kind, Meta};
 use crate::model::path::Escaped;
 use crate::snapshot::Entry;
 use crate::tree::links::Verdict;
 use jiff::tz::TimeZone;
+use serde::Serialize;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -36,13 +40,16 @@ pub struct Ls {
 }
 
 impl Ls {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         let snapshot = open::snapshot(&self.archive, &self.open.options(&self.paths)?)?;
-        print(|out| match (self.json, self.long.then(TimeZone::system)) {
-            (true, _) => json::print_array(out, snapshot.walk().map(|entry| object(&entry))),
-            (_, Some(zone)) => Ok(snapshot.walk().try_for_each(|entry| write_long(out, &entry, &zone))?),
-            (_, None) => Ok(snapshot.walk().try_for_each(|entry| writeln!(out, "{}", Escaped(entry.path())))?),
-        })?;
+        if self.json {
+            print(|out| json::write_array(out, snapshot.walk().map(|entry| EntryJson::from(&entry))))?;
+        } else if self.long {
+            let zone = TimeZone::system();
+            print(|out| snapshot.walk().try_for_each(|entry| write_long(out, &entry, &zone)))?;
+        } else {
+            print(|out| snapshot.walk().try_for_each(|entry| writeln!(out, "{}", Escaped(entry.path()))))?;
+        }
         for missed in &snapshot.missed {
             report::say(format_args!("{}: {}", Escaped(&missed.path), missed.message));
         }
@@ -50,36 +57,67 @@ impl Ls {
     }
 }
 
-fn object(entry: &Entry<'_>) -> Object {
-    let meta = entry.meta();
-    let mut object = Object::default().name("path", entry.path()).meta(&meta).with("links", entry.links());
-    if let Some((target, verdict)) = entry.link() {
-        object =
-            object.name("target", target).with("verdict", verdict.name()).name("readlink", &*verdict.answer(target));
-    }
-    if let Some(layer) = entry.layer() {
-        object = object.with("layer", layer);
-    }
-    match meta.kind {
-        Kind::Dir => object.with("implied", entry.is_implied()),
-        Kind::Char | Kind::Block => object.with("major", meta.device.0).with("minor", meta.device.1),
-        _ => object,
+#[derive(Serialize)]
+struct EntryJson<'a> {
+    #[serde(flatten)]
+    path: Name<'a>,
+    #[serde(flatten)]
+    meta: MetaJson,
+    links: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layer: Option<usize>,
+    #[serde(flatten)]
+    details: Option<Details<'a>>,
+}
+
+/// The keys that only one kind of member has.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Details<'a> {
+    Symlink {
+        #[serde(flatten)]
+        target: Name<'a>,
+        verdict: &'static str,
+        #[serde(flatten)]
+        readlink: Name<'a>,
+    },
+    Directory {
+        implied: bool,
+    },
+    Device {
+        major: u32,
+        minor: u32,
+    },
+}
+
+impl<'a> From<&Entry<'a>> for EntryJson<'a> {
+    fn from(entry: &Entry<'a>) -> Self {
+        let meta = entry.meta();
+        let details = match meta.kind {
+            Kind::Dir => Some(Details::Directory { implied: entry.is_implied() }),
+            Kind::Char | Kind::Block => Some(Details::Device { major: meta.device.0, minor: meta.device.1 }),
+            _ => entry.link().map(|(target, verdict)| Details::Symlink {
+                target: Name::new("target", target),
+                verdict: verdict.name(),
+                readlink: Name::new("readlink", verdict.answer(target)),
+            }),
+        };
+        let path = Name::new("path", entry.path().to_vec());
+        EntryJson { path, meta: meta.into(), links: entry.links(), layer: entry.layer(), details }
     }
 }
 
-/// As `ls -l` has it: `drwxr-xr-x`.
+/// The type and the mode as `ls -l` shows them, such as `drwxr-xr-x`.
 fn permissions(meta: &Meta) -> String {
     let mut text = vec![b"-dlcbps"[meta.kind as usize]];
-    text.extend(
-        b"rwxrwxrwx"
-            .iter()
-            .enumerate()
-            .map(|(place, &letter)| if meta.mode & (0o400 >> place) != 0 { letter } else { b'-' }),
-    );
-    for (_, place, letter) in
-        [(0o4000, 3, b's'), (0o2000, 6, b's'), (0o1000, 9, b't')].into_iter().filter(|&(bit, ..)| meta.mode & bit != 0)
-    {
-        text[place] = if text[place] == b'x' { letter } else { letter.to_ascii_uppercase() };
+    for (place, &letter) in b"rwxrwxrwx".iter().enumerate() {
+        text.push(if meta.mode & (0o400 >> place) != 0 { letter } else { b'-' });
+    }
+    // Setuid, setgid and sticky each show in the place of an `x`, and as a capital if that is not set.
+    for (bit, place, letter) in [(0o4000, 3, b's'), (0o2000, 6, b's'), (0o1000, 9, b't')] {
+        if meta.mode & bit != 0 {
+            text[place] = if text[place] == b'x' { letter } else { letter.to_ascii_uppercase() };
+        }
     }
     text.into_iter().map(char::from).collect()
 }

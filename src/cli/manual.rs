@@ -1,15 +1,15 @@
 //! `tarview man` and `tarview completions`, both made from the argument definitions.
 
-use super::{Cli, Outcome, print};
+use super::failure::Result;
+use super::outcome::Outcome;
+use super::output::print;
+use crate::model::error::WithPath;
 use crate::model::path;
-use anyhow::Context;
-use clap::CommandFactory;
 use std::io::Write;
 use std::path::PathBuf;
 
 /// The visible commands only: the completion generator would offer hidden ones too.
-fn command() -> clap::Command {
-    let all = Cli::command();
+fn visible(all: clap::Command) -> clap::Command {
     let own = clap::Command::new("tarview").version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true);
     let own = own
         .about(all.get_about().cloned().unwrap_or_default())
@@ -32,10 +32,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self, command: clap::Command) -> Result<Outcome> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut command(), "tarview", &mut script);
-        print(|out| Ok(out.write_all(&script)?)).map(|()| Outcome::Done)
+        clap_complete::generate(self.shell, &mut visible(command), "tarview", &mut script);
+        print(|out| out.write_all(&script)).map(|()| Outcome::Done)
     }
 }
 
@@ -52,12 +52,12 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self, command: clap::Command) -> Result<Outcome> {
         match &self.dir {
             Some(dir) => std::fs::create_dir_all(dir)
-                .and_then(|()| clap_mangen::generate_to(command(), dir))
-                .with_context(|| path::escaped(dir).to_string())?,
-            None => print(|out| Ok(clap_mangen::Man::new(command()).render(out)?))?,
+                .and_then(|()| clap_mangen::generate_to(visible(command), dir))
+                .with_path(path::bytes(dir))?,
+            None => print(|out| clap_mangen::Man::new(visible(command)).render(out))?,
         }
         Ok(Outcome::Done)
     }

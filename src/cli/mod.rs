@@ -1,6 +1,8 @@
 //! The command line: a file per verb, all printing, and the one place that picks an exit code.
 
+mod advice;
 mod cat;
+mod changes;
 mod check;
 mod diff;
 mod failure;
@@ -12,6 +14,8 @@ mod manual;
 mod mount;
 mod mounts;
 mod open;
+mod outcome;
+mod output;
 mod pack;
 mod progress;
 mod report;
@@ -25,9 +29,11 @@ mod with;
 pub use crate::host::sys::ExitWhenFull;
 
 use crate::mount::fs::prefetch::helper;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use failure::Result;
+use outcome::Outcome;
+use output::print;
 use std::ffi::OsString;
-use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -73,120 +79,78 @@ enum Verb {
     },
 }
 
-/// How a command that did its job ends.
-#[derive(Clone, Copy, PartialEq)]
-enum Outcome {
-    Done,
-    /// The answer is no, or has exceptions.
-    No,
-    /// It could not do all of the job, and has said why.
-    Trouble,
-    /// As another program did.
-    As(u8),
-}
-
-impl Outcome {
-    fn no_if(condition: bool) -> Outcome {
-        if condition { Outcome::No } else { Outcome::Done }
-    }
-
-    /// Does `job` for each item, going on after those that fail.
-    fn of_each<T>(
-        items: impl IntoIterator<Item = T>,
-        mut job: impl FnMut(T) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Outcome> {
-        let mut outcome = Outcome::Done;
-        for item in items {
-            match job(item) {
-                Err(error) if is_closed_pipe(&error) => return Err(error),
-                Err(error) => {
-                    report::say(format_args!("{error:#}"));
-                    outcome = Outcome::Trouble;
-                }
-                Ok(()) => {}
-            }
-        }
-        Ok(outcome)
-    }
-}
-
-type Out = BufWriter<StdoutLock<'static>>;
-
-/// Writes results to standard output. If nobody is reading any more, the command still ends as it would have.
-fn print(write: impl FnOnce(&mut Out) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let mut out = BufWriter::with_capacity(64 * 1024, io::stdout().lock());
-    write(&mut out)
-        .and_then(|()| Ok(out.flush()?))
-        .or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    let io = match error.downcast_ref() {
-        Some(crate::Error::Io { error, .. }) => Some(error),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    io.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
     signals::survive_size_limit();
     let arguments: Vec<OsString> = std::env::args_os().collect();
-    let outcome = std::panic::catch_unwind(|| match fstab::rewrite(&arguments) {
-        Some(rewritten) => rewritten.and_then(|arguments| arguments.map_or(Ok(Outcome::Done), run)),
-        None => run(values::attach_preserve_list(arguments)),
-    });
     // A panic has printed its own message.
-    let outcome = outcome.unwrap_or(Ok(Outcome::Trouble));
+    let result = std::panic::catch_unwind(|| run(arguments)).unwrap_or(Ok(Outcome::Trouble));
     // Only now, after the job has cleared up.
     signals::die_of_caught_signal();
-    ExitCode::from(match outcome {
-        Ok(Outcome::Done) => 0,
-        Ok(Outcome::No) => 1,
-        Ok(Outcome::Trouble) => 2,
-        Ok(Outcome::As(code)) => code,
-        Err(error) if is_closed_pipe(&error) => 0,
-        Err(error) => {
-            report::say(format_args!("{error:#}"));
-            2
+    let outcome = match result {
+        Ok(outcome) => outcome,
+        Err(failure) if failure.is_closed_pipe => Outcome::Done,
+        Err(failure) => {
+            report::say(failure.message);
+            Outcome::Trouble
         }
-    })
-}
-
-fn run(arguments: Vec<OsString>) -> anyhow::Result<Outcome> {
-    let verb = Cli::parse_from(arguments).verb;
-    let prints_json = match &verb {
-        Verb::Mount(verb) => verb.json,
-        Verb::Mounts(verb) => verb.json,
-        Verb::Check(verb) => verb.json,
-        Verb::Ls(verb) => verb.json,
-        Verb::Diff(verb) => verb.json,
-        Verb::Restore(verb) => verb.summary.json,
-        Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
-        _ => false,
     };
-    run_verb(verb).inspect_err(|error| {
-        if prints_json && !is_closed_pipe(error) {
-            failure::print_as_json(error);
-        }
-    })
+    ExitCode::from(outcome.exit_code())
 }
 
-fn run_verb(verb: Verb) -> anyhow::Result<Outcome> {
-    match verb {
-        Verb::Mount(verb) => verb.run(),
-        Verb::Unmount(verb) => verb.run(),
-        Verb::Mounts(verb) => verb.run(),
-        Verb::Prune(verb) => verb.run(),
-        Verb::With(verb) => verb.run(),
-        Verb::Check(verb) => verb.run(),
-        Verb::Ls(verb) => verb.run(),
-        Verb::Cat(verb) => verb.run(),
-        Verb::Diff(verb) => verb.run(),
-        Verb::Restore(verb) => verb.run(),
-        Verb::Pack(verb) => verb.run(),
-        Verb::Completions(verb) => verb.run(),
-        Verb::Man(verb) => verb.run(),
-        Verb::Prefetch { device, point } => Ok(helper::run(&point, device).map(|()| Outcome::Done)?),
+fn run(arguments: Vec<OsString>) -> Result<Outcome> {
+    let arguments = if fstab::is_helper_call(&arguments, Cli::command) {
+        let Some(mount_command) = fstab::to_mount_command(&arguments, &Cli::command())? else {
+            return Ok(Outcome::Done);
+        };
+        mount_command
+    } else {
+        values::attach_preserve_list(arguments)
+    };
+    let verb = Cli::parse_from(arguments).verb;
+    let prints_json = verb.prints_json();
+    let result = verb.run();
+    if let Err(failure) = &result
+        && prints_json
+        && !failure.is_closed_pipe
+    {
+        // The message goes to standard error as well, whatever becomes of this.
+        let _ = print(|out| failure.write_json(out));
+    }
+    result
+}
+
+impl Verb {
+    /// Whether standard output is to get a JSON document, even for a failure.
+    fn prints_json(&self) -> bool {
+        match self {
+            Verb::Mount(verb) => verb.json,
+            Verb::Mounts(verb) => verb.json,
+            Verb::Check(verb) => verb.json,
+            Verb::Ls(verb) => verb.json,
+            Verb::Diff(verb) => verb.json,
+            Verb::Restore(verb) => verb.summary.json,
+            Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
+            _ => false,
+        }
+    }
+
+    fn run(self) -> Result<Outcome> {
+        match self {
+            Verb::Mount(verb) => verb.run(),
+            Verb::Unmount(verb) => verb.run(),
+            Verb::Mounts(verb) => verb.run(),
+            Verb::Prune(verb) => verb.run(),
+            Verb::With(verb) => verb.run(),
+            Verb::Check(verb) => verb.run(),
+            Verb::Ls(verb) => verb.run(),
+            Verb::Cat(verb) => verb.run(),
+            Verb::Diff(verb) => verb.run(),
+            Verb::Restore(verb) => verb.run(),
+            Verb::Pack(verb) => verb.run(),
+            Verb::Completions(verb) => verb.run(Cli::command()),
+            Verb::Man(verb) => verb.run(Cli::command()),
+            Verb::Prefetch { device, point } => Ok(helper::run(&point, device).map(|()| Outcome::Done)?),
+        }
     }
 }

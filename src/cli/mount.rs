@@ -1,9 +1,12 @@
 //! `tarview mount`, which is also what a server in the background runs.
 
-use super::json::Object;
+use super::failure::{Failure, Result};
+use super::json::{self, Name};
 use super::launch::{self, Launched};
 use super::open::{Arguments, Open};
-use super::{Outcome, print, progress, report};
+use super::outcome::Outcome;
+use super::output::print;
+use super::{advice, progress, report, values};
 use crate::host::sys::Inherited;
 use crate::model::error::WithPath;
 use crate::model::path::{self, escaped};
@@ -12,9 +15,7 @@ use crate::mount::fs::{Fs, View};
 use crate::mount::kernel::{self, Flags};
 use crate::mount::server::{self, Log, Settings};
 use crate::snapshot::Snapshot;
-use crate::tree::objections::root_hint;
 use crate::work::parallel;
-use anyhow::ensure;
 use clap::ValueEnum;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
@@ -90,7 +91,7 @@ pub struct MountOptions {
     #[arg(long, value_parser = label)]
     label: Option<String>,
     /// Unmount after this long, as in 90s or 2h
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
     open: Open,
@@ -100,21 +101,16 @@ fn label(text: &str) -> Result<String, &'static str> {
     if (1..=255).contains(&text.len()) { Ok(text.into()) } else { Err("a label is 1 to 255 bytes") }
 }
 
-/// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(text).or_else(|error| humantime::parse_duration(&format!("{text}s")).map_err(|_| error))
-}
-
 impl MountOptions {
     /// These options as arguments for the server of one of `count` archives.
-    pub fn arguments(&self, number: usize, count: usize) -> anyhow::Result<Vec<OsString>> {
+    pub fn arguments(&self, number: usize, count: usize) -> Result<Vec<OsString>> {
         let mut arguments = Arguments(self.open.for_source(number, count)?.arguments());
         arguments
             .each("links", (self.links == Links::Exact).then_some("exact"))
             .each("owner", (self.owner == Owner::Me).then_some("me"));
         arguments
             .each("label", &self.label)
-            .each("timeout", self.timeout.map(|timeout| humantime::format_duration(timeout).to_string()));
+            .each("timeout", self.timeout.map(|timeout| format!("{}ms", timeout.as_millis())));
         arguments
             .flag("allow-other", self.allow_other)
             .flag("noexec", self.noexec)
@@ -124,7 +120,7 @@ impl MountOptions {
 }
 
 impl Mount {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         if let Some(tie) = self.serve {
             tie.to_parent()?;
             // The caller has resolved the directory, and found it free.
@@ -137,7 +133,9 @@ impl Mount {
         kernel::open_device()?;
         let place = Place::choose(&self.archive, self.dir.as_deref())?;
         if self.foreground {
-            return self.serve(&place, None, |point| self.announce(point).map_err(io::Error::other));
+            return self.serve(&place, None, |point| {
+                self.announce(point).map_err(|failure| io::Error::other(failure.message))
+            });
         }
         let mut options = self.options.arguments(0, 1)?;
         options.extend(self.json.then(|| "--json".into()));
@@ -148,12 +146,12 @@ impl Mount {
         Ok(Outcome::Done)
     }
 
-    fn announce(&self, point: &Path) -> anyhow::Result<()> {
+    fn announce(&self, point: &Path) -> Result<()> {
         if self.silent {
             return Ok(());
         }
         if self.json {
-            return print(|out| Object::default().name("mountpoint", path::bytes(point)).print(out));
+            return print(|out| json::write_document(out, &Name::new("mountpoint", path::bytes(point))));
         }
         // A script needs the very bytes.
         let line = if io::stdout().is_terminal() {
@@ -161,15 +159,10 @@ impl Mount {
         } else {
             path::bytes(point).to_vec()
         };
-        print(|out| Ok(out.write_all(&[&line[..], b"\n"].concat())?))
+        print(|out| out.write_all(&[&line[..], b"\n"].concat()))
     }
 
-    fn serve(
-        &self,
-        place: &Place,
-        log: Option<&Log>,
-        ready: impl FnOnce(&Path) -> io::Result<()>,
-    ) -> anyhow::Result<Outcome> {
+    fn serve(&self, place: &Place, log: Option<&Log>, ready: impl FnOnce(&Path) -> io::Result<()>) -> Result<Outcome> {
         let (options, inherited) = (&self.options, Inherited::find()?);
         let logged_point = start_log(self.serve.is_some());
         let ready = |point: &Path| {
@@ -177,11 +170,12 @@ impl Mount {
             ready(point)
         };
         let open_options = options.open.options(&[])?;
-        ensure!(
-            open_options.image.is_some() || !self.archive.is_dir(),
-            "{}: this is a directory; mount takes an archive, or an OCI layout with --image",
-            escaped(&self.archive)
-        );
+        if open_options.image.is_none() && self.archive.is_dir() {
+            return Err(Failure::unmet(format!(
+                "{}: this is a directory; mount takes an archive, or an OCI layout with --image",
+                escaped(&self.archive)
+            )));
+        }
         let snapshot = Arc::new(progress::show(|| Snapshot::open_unsaved(&self.archive, &open_options))?);
         report::findings(&self.archive, &snapshot);
         snapshot.prepare_spills().with_path(path::bytes(&self.archive))?;
@@ -232,7 +226,7 @@ impl Mount {
                 "{}: warning: {} outside the archive. Copies carry an inert [outside]/… text; `tarview ls -l` or --links exact gives the stored one{}",
                 escaped(&self.archive),
                 if count == 1 { "1 link leads".into() } else { format!("{count} links lead") },
-                root_hint(snapshot.suggested_root().as_deref()),
+                advice::root_suffix(snapshot.suggested_root().as_deref()),
             ));
         }
     }

@@ -1,11 +1,16 @@
 //! `tarview mounts` and `tarview prune`.
 
-use super::json::{self, Object};
-use super::{Outcome, print, report};
+use super::failure::Result;
+use super::json::{self, Name};
+use super::outcome::Outcome;
+use super::output::print;
+use super::report;
 use crate::index;
 use crate::model::path::{self, Escaped, escaped};
 use crate::mount::{self, MountEntry};
-use std::io::Write;
+use serde::Serialize;
+use std::io::{self, Write};
+use std::time::Duration;
 
 /// List tarview's mounts
 #[derive(clap::Args)]
@@ -20,45 +25,71 @@ pub struct Mounts {
     pub json: bool,
 }
 
-fn object(mount: &MountEntry) -> Object {
-    let record = &mount.record;
-    let object = Object::default()
-        .name("archive", &record.archive[..])
-        .name("mountpoint", path::bytes(mount.point()))
-        .name("log", record.log.as_deref());
-    object
-        .with("label", record.label.clone())
-        .with("age", mount.age().as_secs())
-        .with("alive", mount.is_alive())
-        .with("pid", record.pid())
-        .with("uid", mount.user())
+#[derive(Serialize)]
+struct MountJson<'a> {
+    #[serde(flatten)]
+    archive: Name<'a>,
+    #[serde(flatten)]
+    mountpoint: Name<'a>,
+    #[serde(flatten)]
+    log: Name<'a>,
+    label: Option<&'a str>,
+    age: u64,
+    alive: bool,
+    pid: u64,
+    uid: Option<u32>,
+}
+
+impl<'a> From<&'a MountEntry> for MountJson<'a> {
+    fn from(mount: &'a MountEntry) -> Self {
+        MountJson {
+            archive: Name::new("archive", &mount.record.archive),
+            mountpoint: Name::new("mountpoint", path::bytes(mount.point())),
+            log: Name::optional("log", mount.record.log.as_deref()),
+            label: mount.record.label.as_deref(),
+            age: mount.age().as_secs(),
+            alive: mount.is_alive(),
+            pid: mount.record.pid(),
+            uid: mount.user(),
+        }
+    }
+}
+
+/// The two largest units of `age`, as in `2h5m`.
+fn short_age(age: Duration) -> String {
+    let whole_seconds = jiff::SignedDuration::from_secs(age.as_secs() as i64);
+    format!("{whole_seconds:#}").split(' ').take(2).collect()
 }
 
 fn row(mount: &MountEntry) -> [String; 5] {
     [
         escaped(mount.point()).to_string(),
         if mount.is_alive() { "alive" } else { "dead" }.into(),
-        humantime::format_duration(mount.age()).to_string().split(' ').take(2).collect(),
+        short_age(mount.age()),
         Escaped(mount.record.label.as_deref().unwrap_or("-").as_bytes()).to_string(),
         Escaped(&mount.record.archive).to_string(),
     ]
 }
 
+fn write_table(out: &mut impl Write, mounts: &[MountEntry]) -> io::Result<()> {
+    let mut rows = vec![["MOUNT POINT", "STATE", "AGE", "LABEL", "ARCHIVE"].map(String::from)];
+    rows.extend(mounts.iter().map(row));
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let [first, second, third, fourth] = [0, 1, 2, 3].map(width);
+    for [point, state, age, label, archive] in &rows {
+        writeln!(out, "{point:first$}  {state:second$}  {age:third$}  {label:fourth$}  {archive}")?;
+    }
+    Ok(())
+}
+
 impl Mounts {
-    pub fn run(self) -> anyhow::Result<Outcome> {
-        let all = MountEntry::all()?;
-        print(|out| {
-            if self.json {
-                return json::print_array(out, all.iter().map(object));
-            }
-            let heading = all.first().map(|_| ["MOUNT POINT", "STATE", "AGE", "LABEL", "ARCHIVE"].map(String::from));
-            let rows: Vec<_> = heading.into_iter().chain(all.iter().map(row)).collect();
-            let [first, second, third, fourth] =
-                [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-            Ok(rows.iter().try_for_each(|[point, state, age, label, archive]| {
-                writeln!(out, "{point:first$}  {state:second$}  {age:third$}  {label:fourth$}  {archive}")
-            })?)
-        })?;
+    pub fn run(self) -> Result<Outcome> {
+        let mounts = MountEntry::all()?;
+        if self.json {
+            print(|out| json::write_array(out, mounts.iter().map(MountJson::from)))?;
+        } else if !mounts.is_empty() {
+            print(|out| write_table(out, &mounts))?;
+        }
         Ok(Outcome::Done)
     }
 }
@@ -73,13 +104,13 @@ Live mounts and those of other programs are never touched. Exit codes: 0 cleared
 pub struct Prune {}
 
 impl Prune {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         let outcome = Outcome::of_each(mount::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
             mount::unmount(&mount, true)?;
-            print(|out| Ok(writeln!(out, "cleared {}", escaped(mount.point()))?))
+            print(|out| writeln!(out, "cleared {}", escaped(mount.point())))
         })?;
         if let dropped @ 1.. = index::directory().map_or(0, |directory| index::prune(&directory)) {
-            print(|out| Ok(writeln!(out, "dropped {}", report::count(dropped as u64, "cached index file"))?))?;
+            print(|out| writeln!(out, "dropped {}", report::count(dropped as u64, "cached index file")))?;
         }
         Ok(outcome)
     }

@@ -1,11 +1,11 @@
 //! The options of every command that opens an archive.
 
-use super::failure::Failure;
+use super::failure::{Failure, Result};
 use super::{progress, report, values};
+use crate::model::error::Error;
+use crate::model::image_choice::ImageChoice;
 use crate::model::limits::Quotas;
-use crate::model::path::Escaped;
-use crate::snapshot::{ImageChoice, OpenOptions, Snapshot};
-use anyhow::{bail, ensure};
+use crate::snapshot::{OpenOptions, Snapshot};
 use clap::Args;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
@@ -81,12 +81,14 @@ impl Exclude {
 
 impl Open {
     /// The options for one of `count` sources. One that is given once is for all, and otherwise for each in turn.
-    pub fn for_source(&self, number: usize, count: usize) -> anyhow::Result<Open> {
-        fn pick<T: Clone>(values: &[T], name: &str, number: usize, count: usize) -> anyhow::Result<Vec<T>> {
+    pub fn for_source(&self, number: usize, count: usize) -> Result<Open> {
+        fn pick<T: Clone>(values: &[T], name: &str, number: usize, count: usize) -> Result<Vec<T>> {
             match values.len() {
                 0 | 1 => Ok(values.to_vec()),
                 given if given == count => Ok(vec![values[number].clone()]),
-                given => bail!("--{name} is given {given} times; give it once, or once for each archive"),
+                given => Err(Failure::unmet(format!(
+                    "--{name} is given {given} times; give it once, or once for each archive"
+                ))),
             }
         }
         Ok(Open {
@@ -100,7 +102,7 @@ impl Open {
     }
 
     /// For a command with one source, which takes only `paths` of it if there are any.
-    pub fn options(&self, paths: &[OsString]) -> anyhow::Result<OpenOptions> {
+    pub fn options(&self, paths: &[OsString]) -> Result<OpenOptions> {
         let one = self.for_source(0, 1)?;
         let defaults = OpenOptions::default();
         Ok(OpenOptions {
@@ -165,7 +167,7 @@ impl Arguments {
 }
 
 /// Opens `source`, and says what the user should know about it.
-pub fn snapshot(source: &Path, options: &OpenOptions) -> anyhow::Result<Snapshot> {
+pub fn snapshot(source: &Path, options: &OpenOptions) -> Result<Snapshot> {
     let lenient = OpenOptions { allow_unmatched: true, ..options.clone() };
     let snapshot = progress::show(|| Snapshot::open(source, &lenient))?;
     report::findings(source, &snapshot);
@@ -176,17 +178,16 @@ pub fn snapshot(source: &Path, options: &OpenOptions) -> anyhow::Result<Snapshot
 }
 
 /// The error for a `path` that names nothing, with what may have been meant.
-pub fn no_match(snapshot: &Snapshot, path: &[u8]) -> anyhow::Error {
+pub fn no_match(snapshot: &Snapshot, path: &[u8]) -> Failure {
     match snapshot.near_match(path) {
-        Some(hint) => Failure::new("no-match", format!("{}: no such member; {hint}", Escaped(path))).into(),
+        Some(hint) => Error::NearMatch { path: path.to_vec(), hint }.into(),
         None => snapshot.no_match(path).into(),
     }
 }
 
-pub fn require_one_stdin<'a>(sources: impl IntoIterator<Item = &'a PathBuf>) -> anyhow::Result<()> {
-    ensure!(
-        sources.into_iter().filter(|source| *source == Path::new("-")).count() < 2,
-        "standard input can be only one of the archives"
-    );
+pub fn require_one_stdin<'a>(sources: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    if sources.into_iter().filter(|source| *source == Path::new("-")).count() > 1 {
+        return Err(Failure::unmet("standard input can be only one of the archives"));
+    }
     Ok(())
 }

@@ -1,18 +1,21 @@
 //! `tarview pack`.
 
-use super::failure::{self, Failure};
-use super::json::Object;
+use super::failure::{Failure, Result};
+use super::json::{self, Name, WarningJson};
 use super::open::{self, Exclude, Open};
+use super::outcome::Outcome;
+use super::output::print;
 use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
-use super::{Outcome, print, progress, report, signals};
+use super::{progress, report, signals};
 use crate::host::FileState;
+use crate::model::limits::Quotas;
 use crate::model::path::{self, escaped};
 use crate::ops::pack::{Compression, OnChange, Output, PackOptions, PackReport};
 use crate::snapshot::is_other_than_archive;
-use anyhow::{Context, bail, ensure};
+use serde::Serialize;
 use std::ffi::OsString;
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
@@ -42,7 +45,8 @@ pub struct Pack {
     #[arg(long, value_name = "N")]
     level: Option<i32>,
     /// Keep what is otherwise normalized
-    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     preserve: Vec<Preserved>,
     /// Normalize what is otherwise kept, as in --no-preserve nanoseconds
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -109,8 +113,8 @@ impl Pack {
     }
 
     /// Refuses an OUTPUT whose name promises what it would not be, or that is a file of another kind.
-    fn require_no_slip(&self) -> anyhow::Result<()> {
-        let is_file = self.output.metadata().map_or(true, |existing| existing.is_file());
+    fn require_no_slip(&self) -> Result<()> {
+        let is_file = self.writes_regular_file();
         let why = match &*self.extension() {
             "gpg" | "pgp" | "asc" | "age" | "enc" if is_file => {
                 "pack does not encrypt; pipe `tarview pack SOURCE -` into the tool that does"
@@ -125,7 +129,7 @@ impl Pack {
             }
             _ => return Ok(()),
         };
-        Err(Failure::new("slip", format!("{}: {why}. --force writes it all the same", escaped(&self.output))).into())
+        Err(Failure::new("slip", format!("{}: {why}. --force writes it all the same", escaped(&self.output))))
     }
 
     pub fn writes_to_stdout(&self) -> bool {
@@ -134,98 +138,130 @@ impl Pack {
             || named.is_some_and(|named| FileState::of(std::io::stdout()).is_ok_and(|own| own.file() == named))
     }
 
-    pub fn run(self) -> anyhow::Result<Outcome> {
-        self.pack().inspect_err(|error| {
+    pub fn run(self) -> Result<Outcome> {
+        self.pack().inspect_err(|failure| {
             // Standard output is taken, so the document goes where the summary would have.
             if self.summary.json && self.writes_to_stdout() {
-                let _ = failure::object(error).print(&mut std::io::stderr());
+                let _ = failure.write_json(&mut io::stderr());
             }
         })
     }
 
-    fn pack(&self) -> anyhow::Result<Outcome> {
-        ensure!(
-            !self.output.is_dir() || self.output == Path::new("-"),
-            "{}: this is a directory; the source comes first, and then the archive to write",
-            escaped(&self.output)
-        );
+    fn pack(&self) -> Result<Outcome> {
+        if self.output.is_dir() && self.output != Path::new("-") {
+            let advice = "the source comes first, and then the archive to write";
+            return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(&self.output))));
+        }
         let to_stdout = self.writes_to_stdout();
         if !self.force && !to_stdout {
             self.require_no_slip()?;
         }
         let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
         open_options.read_all = self.paths.is_empty();
-        let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty() && self.mtime.is_none());
-        let options = PackOptions {
+        let options = self.pack_options(open_options.quotas)?;
+        let snapshot = open::snapshot(&self.source, &open_options)?;
+        // A stream has nothing to clear up, and a write to one may block for ever.
+        if !to_stdout && self.writes_regular_file() {
+            signals::cancel_on_signal()?;
+        }
+        let output = if to_stdout { Output::Stdout } else { Output::File(&self.output) };
+        let packed = progress::show(|| crate::pack(&snapshot, output, &options)).map_err(Failure::from);
+        // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
+        let report = packed.map_err(|failure| failure.quiet_only_if(to_stdout))?;
+        self.summarize(&report, to_stdout)?;
+        Ok(Outcome::negative_if(report.remarks.iter().any(|warning| warning.is_exception)))
+    }
+
+    fn writes_regular_file(&self) -> bool {
+        self.output.metadata().map_or(true, |existing| existing.is_file())
+    }
+
+    fn pack_options(&self, quotas: Quotas) -> Result<PackOptions> {
+        let clamp_mtime = match self.mtime {
+            Some(time) => Some(time),
+            None => source_date_epoch()?,
+        };
+        Ok(PackOptions {
             compression: self.compression(),
             level: self.level,
             preserve: values::preserve(&self.preserve, &self.no_preserve),
-            clamp_mtime: self.mtime.or(epoch
-                .map(|epoch| epoch.parse())
-                .transpose()
-                .context("SOURCE_DATE_EPOCH is not a number of seconds")?),
+            clamp_mtime,
             outside_links: self.outside_links.into(),
             strict: self.strict,
             digest: self.digest,
-            quotas: open_options.quotas,
+            quotas,
             threads: self.threads.map(|threads| threads.get().min(256)),
             on_change: match self.on_change {
                 Changing::Keep => OnChange::Keep,
                 Changing::Skip => OnChange::Skip,
                 Changing::Fail => OnChange::Fail,
             },
-        };
-        let snapshot = open::snapshot(&self.source, &open_options)?;
-        // A stream has nothing to clear up, and a write to one may block for ever.
-        if !to_stdout && self.output.metadata().map_or(true, |existing| existing.is_file()) {
-            signals::cancel_on_signal()?;
-        }
-        let done = progress::show(|| {
-            crate::pack(&snapshot, if to_stdout { Output::Stdout } else { Output::File(&self.output) }, &options)
-        });
-        // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
-        let done = match done {
-            Err(crate::Error::Io { path, error }) if !to_stdout && error.kind() == ErrorKind::BrokenPipe => {
-                bail!("{}: {error}", path::Escaped(&path))
-            }
-            done => done?,
-        };
+        })
+    }
+
+    /// Prints the warnings and the summary. That goes to standard error if the archive went `to_stdout`.
+    fn summarize(&self, report: &PackReport, to_stdout: bool) -> Result<()> {
         let mut summary = Vec::new();
         if self.summary.json {
-            self.object(&done).print(&mut summary)?;
+            json::write_document(&mut summary, &self.to_json(report))?;
         } else {
-            self.summary.say_notes(&done.remarks);
-            self.write(&done, &mut summary)?;
+            self.summary.say_notes(&report.remarks);
+            self.write_summary(report, &mut summary)?;
         }
         if to_stdout {
-            std::io::stderr().write_all(&summary)?
+            io::stderr().write_all(&summary)?;
         } else {
-            print(|out| Ok(out.write_all(&summary)?))?
+            print(|out| out.write_all(&summary))?;
         }
         if !self.summary.json {
-            self.summary.say_exceptions(&done.remarks);
+            self.summary.say_exceptions(&report.remarks);
         }
-        Ok(Outcome::no_if(done.remarks.iter().any(|remark| remark.is_exception)))
+        Ok(())
     }
 
-    fn write(&self, done: &PackReport, out: &mut impl Write) -> std::io::Result<()> {
-        let (members, size, written) =
-            (report::count(done.members, "member"), report::size(done.size), report::size(done.output_size));
+    fn write_summary(&self, report: &PackReport, out: &mut impl Write) -> io::Result<()> {
         if !self.summary.quiet {
+            let members = report::count(report.members, "member");
+            let size = report::size(report.size);
+            let written = report::size(report.output_size);
             writeln!(out, "packed {members} ({size}) into {} ({written})", escaped(&self.output))?;
         }
-        done.digest.map_or(Ok(()), |digest| writeln!(out, "sha256:{}", hex::encode(digest)))
+        if let Some(digest) = report.digest {
+            writeln!(out, "sha256:{}", hex::encode(digest))?;
+        }
+        Ok(())
     }
 
-    fn object(&self, done: &PackReport) -> Object {
-        let object = Object::default()
-            .name("output", path::bytes(&self.output))
-            .with("members", done.members)
-            .with("size", done.size);
-        object
-            .with("tar_size", done.tar_size)
-            .with("output_size", done.output_size)
-            .with("sha256", done.digest.map(hex::encode))
-            .remarks(&done.remarks)
+    fn to_json<'a>(&'a self, report: &'a PackReport) -> PackJson<'a> {
+        PackJson {
+            output: Name::new("output", path::bytes(&self.output)),
+            members: report.members,
+            size: report.size,
+            tar_size: report.tar_size,
+            output_size: report.output_size,
+            sha256: report.digest.map(hex::encode),
+            remarks: report.remarks.iter().map(WarningJson::from).collect(),
+        }
     }
+}
+
+/// The time that reproducible builds clamp to, if it is set.
+fn source_date_epoch() -> Result<Option<i64>> {
+    let Some(text) = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|text| !text.is_empty()) else { return Ok(None) };
+    match text.parse() {
+        Ok(seconds) => Ok(Some(seconds)),
+        Err(error) => Err(Failure::unmet(format!("SOURCE_DATE_EPOCH is not a number of seconds: {error}"))),
+    }
+}
+
+#[derive(Serialize)]
+struct PackJson<'a> {
+    #[serde(flatten)]
+    output: Name<'a>,
+    members: u64,
+    size: u64,
+    tar_size: u64,
+    output_size: u64,
+    sha256: Option<String>,
+    remarks: Vec<WarningJson<'a>>,
 }

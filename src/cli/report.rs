@@ -1,6 +1,7 @@
 //! Messages for a person, on standard error.
 
-use crate::model::finding::Severity;
+use super::advice;
+use crate::model::code::Severity;
 use crate::model::path::escaped;
 use crate::snapshot::Snapshot;
 use std::collections::BTreeMap;
@@ -22,23 +23,24 @@ pub fn size(bytes: u64) -> impl Display {
     bytesize::ByteSize(bytes).display().iec()
 }
 
-/// A line for each kind of warning, and for each thing that salvage left out.
+/// Says a line for each kind of warning about `snapshot`, and for each thing that salvage left out.
 pub fn findings(source: &Path, snapshot: &Snapshot) {
-    let mut named = BTreeMap::new();
+    let name = escaped(source);
+    let mut named_counts = BTreeMap::new();
     for finding in snapshot.findings() {
-        let (is_error, so_far) = (finding.code.severity() == Severity::Error, named.entry(finding.code).or_insert(0));
-        if is_error || *so_far == 0 {
-            *so_far += 1;
-            say(format_args!("{}: {}: {finding}", escaped(source), if is_error { "salvaged" } else { "warning" }));
+        let is_error = finding.code.severity() == Severity::Error;
+        let named = named_counts.entry(finding.code).or_insert(0);
+        if is_error || *named == 0 {
+            *named += 1;
+            let label = if is_error { "salvaged" } else { "warning" };
+            say(format_args!("{name}: {label}: {}", advice::for_finding(finding)));
         }
     }
-    for (code, named) in named.into_iter().filter(|&(code, named)| snapshot.count(code) > named) {
-        say(format_args!(
-            "{}: and {} more of the kind {}; `tarview check` lists them",
-            escaped(source),
-            snapshot.count(code) - named,
-            code.name()
-        ));
+    for (code, named) in named_counts {
+        let unnamed = snapshot.count(code) - named;
+        if unnamed > 0 {
+            say(format_args!("{name}: and {unnamed} more of the kind {}; `tarview check` lists them", code.name()));
+        }
     }
     if snapshot.looks_like_image() && !snapshot.is_directory() {
         mention_image(source);

@@ -1,15 +1,22 @@
 //! `tarview restore`.
 
-use super::json::Object;
+use super::failure::{Failure, Result};
+use super::json::{self, Name, WarningJson};
 use super::open::{self, Exclude, Open};
+use super::outcome::Outcome;
+use super::output::print;
 use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
-use super::{Outcome, print, progress, report, signals};
+use super::{advice, progress, report, signals};
+use crate::model::error::Error;
+use crate::model::member::Kind;
 use crate::model::path::{Escaped, escaped};
-use crate::ops::restore::{Existing, Owner, RestoreOptions, RestoreReport};
-use crate::tree::objections::root_hint;
+use crate::model::warning::{Warning, WarningCode};
+use crate::ops::restore::{Action, Existing, Owner, RestoreOptions, RestoreReport};
+use crate::snapshot::Snapshot;
+use serde::Serialize;
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 /// Write members into a directory, never through a symlink
@@ -57,7 +64,8 @@ pub struct Restore {
     #[arg(long, value_name = "WHO", value_parser = values::owner)]
     owner: Option<Owner>,
     /// Also restore owners with setuid bits, all xattrs, special files, or every link as stored
-    #[arg(long, value_name = "LIST", value_delimiter = ',', num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     preserve: Vec<Preserved>,
     /// What to do with a link that leads outside DEST [default: name it, leave it out, and exit 1]
     #[arg(long, value_name = "HOW")]
@@ -71,20 +79,12 @@ pub struct Restore {
 }
 
 impl Restore {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
         open_options.read_all = self.paths.is_empty() && !self.dry_run;
         let snapshot = open::snapshot(&self.archive, &open_options)?;
-        let choices = [
-            (self.overwrite, Existing::Overwrite),
-            (self.skip_existing, Existing::Skip),
-            (self.replace, Existing::Replace),
-            (self.delete, Existing::Delete),
-        ];
-        let existing =
-            choices.into_iter().find_map(|(chosen, existing)| chosen.then_some(existing)).unwrap_or_default();
         let options = RestoreOptions {
-            existing,
+            existing: self.existing(),
             preserve: values::preserve(&self.preserve, &[]),
             outside_links: self.outside_links.map(Into::into),
             dry_run: self.dry_run,
@@ -92,66 +92,138 @@ impl Restore {
             touch: self.touch,
             force: self.force,
         };
+        let replaces_current_directory = self.replaces_current_directory();
         signals::cancel_on_signal()?;
-        let done = progress::show(|| crate::restore(&snapshot, &self.dest, &options))?;
-        if self.summary.json {
-            print(|out| self.object(&done).print(out))?;
-        } else {
-            self.summary.say_notes(&done.remarks);
-            if self.dry_run || !self.summary.quiet {
-                print(|out| self.write(&done, out))?;
-            }
-            let has_outside_links = done.remarks.iter().any(|remark| remark.code == "outside-link");
-            if let Some(root) = (has_outside_links && !self.summary.quiet).then(|| snapshot.suggested_root()).flatten()
-            {
-                report::say(format_args!("links were left out{}", root_hint(Some(&root))));
-            }
-            self.summary.say_exceptions(&done.remarks);
+        let restored = progress::show(|| crate::restore(&snapshot, &self.dest, &options));
+        let mut report = restored.map_err(|error| explain(error, &snapshot))?;
+        if replaces_current_directory && !snapshot.is_one_file {
+            let message = "the current directory was replaced; `cd .` goes to the new one";
+            report.remarks.insert(0, Warning::note(b".", WarningCode::CurrentDirectory, message));
         }
-        Ok(Outcome::no_if(done.remarks.iter().any(|remark| remark.is_exception)))
+        if self.summary.json {
+            print(|out| json::write_document(out, &self.to_json(&report)))?;
+        } else {
+            self.summarize(&report, &snapshot)?;
+        }
+        Ok(Outcome::negative_if(report.remarks.iter().any(|warning| warning.is_exception)))
     }
 
-    fn write(&self, done: &RestoreReport, out: &mut impl Write) -> anyhow::Result<()> {
-        for (action, _, path) in &done.plan {
+    fn existing(&self) -> Existing {
+        match self {
+            Restore { overwrite: true, .. } => Existing::Overwrite,
+            Restore { skip_existing: true, .. } => Existing::Skip,
+            Restore { replace: true, .. } => Existing::Replace,
+            Restore { delete: true, .. } => Existing::Delete,
+            _ => Existing::Refuse,
+        }
+    }
+
+    /// Whether the user's shell is about to be left in a directory that has been deleted.
+    fn replaces_current_directory(&self) -> bool {
+        if !self.replace || self.dry_run {
+            return false;
+        }
+        match (std::env::current_dir(), self.dest.canonicalize()) {
+            (Ok(here), Ok(dest)) => here.starts_with(dest),
+            _ => false,
+        }
+    }
+
+    fn summarize(&self, report: &RestoreReport, snapshot: &Snapshot) -> Result<()> {
+        self.summary.say_notes(&report.remarks);
+        if self.dry_run || !self.summary.quiet {
+            print(|out| self.write_summary(report, out))?;
+        }
+        if !self.summary.quiet
+            && report.remarks.iter().any(|warning| warning.code == WarningCode::OutsideLink)
+            && let Some(root) = snapshot.suggested_root()
+        {
+            report::say(format_args!("links were left out{}", advice::root_suffix(Some(&root))));
+        }
+        self.summary.say_exceptions(&report.remarks);
+        Ok(())
+    }
+
+    fn write_summary(&self, report: &RestoreReport, out: &mut impl Write) -> io::Result<()> {
+        for (action, _, path) in &report.plan {
             writeln!(out, "{:<9} {}", action.name(), Escaped(path))?;
         }
-        for path in &done.deletions {
+        for path in &report.deletions {
             writeln!(out, "{:<9} {}", "delete", Escaped(path))?;
         }
-        let (members, size, dest) =
-            (report::count(done.members, "member"), report::size(done.size), escaped(&self.dest));
-        let mut others = String::new();
-        if done.updated > 0 {
-            others += &format!(", with the attributes of {} more", done.updated);
+        let verb = if self.dry_run { "would restore" } else { "restored" };
+        let members = report::count(report.members, "member");
+        let place = if self.replace { "in place of" } else { "to" };
+        write!(out, "{verb} {members} ({}) {place} {}", report::size(report.size), escaped(&self.dest))?;
+        if report.updated > 0 {
+            write!(out, ", with the attributes of {} more", report.updated)?;
         }
-        if done.deleted > 0 {
-            others += &format!(", deleting {}", report::count(done.deleted, "other"));
+        if report.deleted > 0 {
+            write!(out, ", deleting {}", report::count(report.deleted, "other"))?;
         }
-        if done.kept > 0 {
-            others += &format!("; {} already there", done.kept);
+        if report.kept > 0 {
+            write!(out, "; {} already there", report.kept)?;
         }
-        let (verb, place) =
-            (if self.dry_run { "would restore" } else { "restored" }, if self.replace { "in place of" } else { "to" });
-        Ok(writeln!(out, "{verb} {members} ({size}) {place} {dest}{others}")?)
+        writeln!(out)
     }
 
-    fn object(&self, done: &RestoreReport) -> Object {
-        let plan = done.plan.iter().map(|(action, kind, path)| {
-            Object::default().with("action", action.name()).with("type", kind.name()).name("path", &path[..])
-        });
-        let object = Object::default()
-            .with("dry_run", self.dry_run)
-            .with("members", done.members)
-            .with("size", done.size)
-            .with("kept", done.kept)
-            .with("updated", done.updated)
-            .with("deleted", done.deleted)
-            .remarks(&done.remarks);
-        let deletions = done.deletions.iter().map(|path| Object::default().name("path", &path[..]));
-        if self.dry_run {
-            object.with("plan", plan.collect::<Vec<_>>()).with("deletions", deletions.collect::<Vec<_>>())
-        } else {
-            object
+    fn to_json<'a>(&self, report: &'a RestoreReport) -> RestoreJson<'a> {
+        let step_to_json = |(action, kind, path): &'a (Action, Kind, Vec<u8>)| StepJson {
+            action: action.name(),
+            r#type: kind.name(),
+            path: Name::new("path", path),
+        };
+        let dry_run_json = || DryRunJson {
+            plan: report.plan.iter().map(step_to_json).collect(),
+            deletions: report.deletions.iter().map(|path| Name::new("path", path)).collect(),
+        };
+        RestoreJson {
+            dry_run: self.dry_run,
+            members: report.members,
+            size: report.size,
+            kept: report.kept,
+            updated: report.updated,
+            deleted: report.deleted,
+            remarks: report.remarks.iter().map(WarningJson::from).collect(),
+            planned: self.dry_run.then(dry_run_json),
         }
     }
+}
+
+/// The failure for `error`. Where a whole tree meets a name that is taken, deleting is one more way on.
+fn explain(error: Error, snapshot: &Snapshot) -> Failure {
+    match error {
+        Error::NameTaken { conflict, .. } if snapshot.is_whole() && !snapshot.is_one_file => {
+            let deleting = "or --delete or --replace to delete all that the snapshot lacks too";
+            Failure::unmet(format!("{error}; {}, {deleting}. Nothing was changed", advice::for_conflict(conflict)))
+        }
+        _ => error.into(),
+    }
+}
+
+#[derive(Serialize)]
+struct RestoreJson<'a> {
+    dry_run: bool,
+    members: u64,
+    size: u64,
+    kept: u64,
+    updated: u64,
+    deleted: u64,
+    remarks: Vec<WarningJson<'a>>,
+    #[serde(flatten)]
+    planned: Option<DryRunJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct DryRunJson<'a> {
+    plan: Vec<StepJson<'a>>,
+    deletions: Vec<Name<'a>>,
+}
+
+#[derive(Serialize)]
+struct StepJson<'a> {
+    action: &'static str,
+    r#type: &'static str,
+    #[serde(flatten)]
+    path: Name<'a>,
 }

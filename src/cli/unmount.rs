@@ -1,6 +1,7 @@
 //! `tarview unmount`.
 
-use super::Outcome;
+use super::failure::Result;
+use super::outcome::Outcome;
 use crate::mount::{self, MountEntry};
 use std::path::PathBuf;
 
@@ -28,7 +29,7 @@ pub struct Unmount {
 }
 
 impl Unmount {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         if !self.dirs.is_empty() {
             // The newest first, as with `--all`: its archive may be a file in an older one.
             let newest_first: Vec<MountEntry> = MountEntry::all()?.into_iter().rev().collect();

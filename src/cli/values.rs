@@ -1,17 +1,27 @@
 //! Option values that more than one command takes, and those that need parsing.
 
 use crate::host::accounts::{self, Account};
-use crate::model::member::Preserve;
+use crate::model::preserve::Preserve;
 use crate::ops::restore::Owner;
 use crate::tree::links::OutsideLinks;
 use clap::ValueEnum;
 use std::ffi::OsString;
+use std::time::Duration;
 
 /// A number of bytes. A bare `K`, `M`, `G` or `T` is a power of 1024, as in coreutils, and `kB` and the like of 1000.
 pub fn size(text: &str) -> Result<u64, String> {
     let is_bare = text.ends_with(|unit: char| "KMGTP".contains(unit.to_ascii_uppercase()));
     let size = format!("{text}{}", if is_bare { "iB" } else { "" }).parse::<bytesize::ByteSize>();
     size.map(|size| size.as_u64()).map_err(|_| "expected a size such as 4096, 500M or 2G".into())
+}
+
+/// A length of time, such as `90s` or `1h30m`. A bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let expected = || "expected a length of time such as 90s, 15m or 2h".to_string();
+    let span = text.parse::<jiff::Span>().or_else(|_| format!("{text}s").parse()).map_err(|_| expected())?;
+    // Days and months have a length only from some date on.
+    let length = span.to_duration(jiff::civil::Date::default()).map_err(|_| expected())?;
+    length.try_into().map_err(|_| expected())
 }
 
 /// Seconds since 1970, from `@SECONDS`, `SECONDS`, a date or an RFC 3339 time. A time with no zone is UTC.

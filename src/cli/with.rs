@@ -1,12 +1,14 @@
 //! `tarview with`.
 
+use super::failure::{Failure, Result};
 use super::launch::{Launched, Tie};
 use super::mount::MountOptions;
-use super::{Outcome, open, report, signals};
+use super::outcome::Outcome;
+use super::{open, report, signals};
 use crate::host;
+use crate::model::error::WithPath;
 use crate::model::path::{self, Escaped};
 use crate::mount::{Place, Point, kernel};
-use anyhow::Context;
 use rustix::process::{Pid, Signal};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -42,48 +44,51 @@ pub struct With {
     options: MountOptions,
 }
 
-/// `argument` with its placeholders replaced.
-fn substitute(argument: &[u8], points: &[PathBuf]) -> anyhow::Result<OsString> {
-    let (mut result, mut rest, mut may_start) = (Vec::new(), argument, true);
+/// `argument` with its placeholders replaced by mount `points`.
+fn substitute(argument: &[u8], points: &[PathBuf]) -> Result<OsString> {
+    let mut result = Vec::new();
+    let mut rest = argument;
+    let mut may_be_placeholder = true;
     while let Some(&byte) = rest.first() {
         let digits = rest[1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         let used = if rest.starts_with(b"{{}}") {
             result.extend(b"{}");
             4
-        } else if may_start && byte == b'{' && rest.get(1 + digits) == Some(&b'}') {
-            let number =
-                if digits == 0 { Some(1) } else { String::from_utf8_lossy(&rest[1..=digits]).parse::<usize>().ok() };
-            let point = number.and_then(|number| points.get(number.checked_sub(1)?));
-            result.extend(path::bytes(point.with_context(|| {
-                format!("{} names no archive: there are {}", Escaped(&rest[..digits + 2]), points.len())
-            })?));
+        } else if may_be_placeholder && byte == b'{' && rest.get(1 + digits) == Some(&b'}') {
+            result.extend(path::bytes(point_for(&rest[1..=digits], points)?));
             digits + 2
         } else {
             result.push(byte);
             1
         };
-        (may_start, rest) = (byte == b'=', &rest[used..]);
+        may_be_placeholder = byte == b'=';
+        rest = &rest[used..];
     }
     Ok(OsString::from_vec(result))
 }
 
+/// The mount point that the `digits` of a placeholder name. With no digits, it is the first.
+fn point_for<'a>(digits: &[u8], points: &'a [PathBuf]) -> Result<&'a PathBuf> {
+    let digits = String::from_utf8_lossy(digits);
+    let number = if digits.is_empty() { Some(1) } else { digits.parse::<usize>().ok() };
+    let point = number.and_then(|number| points.get(number.checked_sub(1)?));
+    point.ok_or_else(|| Failure::unmet(format!("{{{digits}}} names no archive: there are {}", points.len())))
+}
+
 impl With {
-    pub fn run(self) -> anyhow::Result<Outcome> {
+    pub fn run(self) -> Result<Outcome> {
         open::require_one_stdin(&self.archives)?;
         kernel::open_device()?;
         // Each server makes its own directory and removes it, so nothing is left even if this process is killed.
-        let base = std::env::temp_dir().canonicalize().context("the temporary directory")?;
+        let base = std::env::temp_dir().canonicalize().with_path(b"the temporary directory")?;
         let point = |archive: &PathBuf| {
             base.join(
                 [Point::stem(archive).as_os_str(), host::temporary_name().as_ref()].into_iter().collect::<OsString>(),
             )
         };
         let points: Vec<PathBuf> = self.archives.iter().map(point).collect();
-        let command = self
-            .command
-            .iter()
-            .map(|argument| substitute(argument.as_bytes(), &points))
-            .collect::<anyhow::Result<Vec<_>>>()?;
+        let command =
+            self.command.iter().map(|argument| substitute(argument.as_bytes(), &points)).collect::<Result<Vec<_>>>()?;
         let mut servers = Vec::new();
         for (number, (archive, point)) in self.archives.iter().zip(&points).enumerate() {
             let options = self.options.arguments(number, points.len())?;
@@ -101,19 +106,21 @@ impl With {
     }
 }
 
-fn run_passing_signals(command: &[OsString]) -> anyhow::Result<Outcome> {
+fn run_passing_signals(command: &[OsString]) -> Result<Outcome> {
     let passed = signals::not_ignored(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(passed.into_iter().chain([SIGCHLD]))?;
     let mut child = match Command::new(&command[0]).args(&command[1..]).spawn() {
         Ok(child) => child,
         Err(error) => {
             report::say(format_args!("{}: {error}", Escaped(command[0].as_bytes())));
-            return Ok(Outcome::As(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+            return Ok(Outcome::ExitCode(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(Outcome::As(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(2) as u8));
+            return Ok(Outcome::ExitCode(
+                status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(2) as u8
+            ));
         }
         for caught in signals.wait() {
             // A key at the terminal signals the whole group, so the command has that one already.

@@ -6,7 +6,8 @@ use super::layout::{Entries, Layout, SeekPoint, is_long};
 use super::{BLOCK, Pass};
 use crate::blob::{Input, Reader, fit, read_some};
 use crate::host;
-use crate::model::finding::{Code, Finding};
+use crate::model::code::Code;
+use crate::model::finding::Finding;
 use crate::work::parallel::{self, Buffers, Outlet};
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
@@ -118,14 +119,14 @@ impl<'a> Feed<'a> {
                 Code::Truncated,
                 format!("the {name} stream is cut short: the file ends after {} bytes", self.input.len()),
             )
-            .at(self.out),
+            .with_offset(self.out),
             ErrorKind::Unsupported => {
                 let code = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                     Some(Undecodable::WindowTooLarge) => Code::WindowTooLarge,
                     Some(Undecodable::NeedsDictionary) => Code::NeedsDictionary,
                     None => return Err(error),
                 };
-                Finding::new(code, format!("the {name} stream {error}")).at(self.out)
+                Finding::new(code, format!("the {name} stream {error}")).with_offset(self.out)
             }
             ErrorKind::InvalidData => {
                 // Damage shows late or only in the checksum, so all since the last good one is in doubt.
@@ -136,7 +137,7 @@ impl<'a> Feed<'a> {
                     Code::BadCompression,
                     format!("the {name} data from byte {from} of the file on is damaged: {error}"),
                 )
-                .at(sound)
+                .with_offset(sound)
             }
             _ => return Err(error),
         };

@@ -17,7 +17,7 @@ mod lz4;
 mod plain;
 mod spill;
 mod spool;
-mod stream;
+pub mod stream;
 mod xz;
 mod zeros;
 mod zstd;

@@ -11,7 +11,7 @@ use std::io::{self, Read};
 
 /// Copies a pipe to an unlinked file, still compressed. Stops early on what cannot be an archive, unless `salvage`
 /// may find one further in, and fails past `most` bytes.
-pub fn spool(pipe: &mut dyn Read, most: u64, salvage: bool, monitor: &Monitor) -> io::Result<File> {
+pub fn spool(pipe: &mut dyn Read, most: u64, salvage: bool, monitor: &Monitor) -> io::Result<Option<File>> {
     let spill = Spill::default();
     let mut buffer = vec![0; super::BLOCK];
     let mut len = 0;
@@ -29,10 +29,10 @@ pub fn spool(pipe: &mut dyn Read, most: u64, salvage: bool, monitor: &Monitor) -
         len += count as u64;
         monitor.advance(count as u64)?;
         if len > most {
-            return Err(io::Error::other("the input is longer than the size quota; raise it with --max-size"));
+            return Ok(None);
         }
         if count < buffer.len() || hopeless {
-            return spill.into_file(len);
+            return spill.into_file(len).map(Some);
         }
     }
 }

@@ -6,7 +6,7 @@ use super::feed::Feed;
 use super::handover::{Chunk, Handover};
 use crate::blob::{Input, ReadAt, fit};
 use crate::host;
-use crate::model::finding::Code;
+use crate::model::code::Code;
 use crate::work::monitor::Monitor;
 use std::io;
 use std::ops::Range;

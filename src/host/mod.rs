@@ -14,8 +14,8 @@ pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
 pub use fingerprint::Fingerprint;
 pub use new_file::{NewFile, is_temporary_name, temporary_name, via_temporary_name};
 
-use crate::model::error::NoProc;
 use crate::model::member::{Kind, Meta, Time};
+use crate::model::trouble::NoProc;
 use rustix::fs::{FileType, SeekFrom, Stat};
 use rustix::io::Errno;
 use serde::Serialize;

@@ -3,6 +3,7 @@
 //! The question is an ioctl on a directory, so it works from any path in the mount and needs no archive.
 //! Both ends of it are here: the name goes in, and the answer comes back in the same buffer.
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -62,7 +63,7 @@ impl Stored {
 
     /// The name that a request asks about.
     pub fn question(request: &[u8]) -> &[u8] {
-        &request[..memchr::memchr(0, request).unwrap_or(request.len())]
+        &request[..request.find_byte(0).unwrap_or(request.len())]
     }
 
     /// The bytes to reply with, if they fit.

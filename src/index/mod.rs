@@ -26,7 +26,7 @@ use std::time::SystemTime;
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored, and is in the
 /// machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0007);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0008);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
 /// The most that the cache takes on disk. Entries that were used longest ago go first.

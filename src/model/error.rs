@@ -1,148 +1,251 @@
 //! Why a job could not be done.
 
-use super::acl;
 use super::finding::Finding;
-use super::path::Escaped;
-use rustix::io::Errno;
+use super::hint::Hint;
+use super::image_choice::ImageChoice;
+use super::limits;
+use super::member::Kind;
+use super::mount_error::MountError;
+use super::obstacle::{Conflict, Obstacle};
+use super::path::{Escaped, escaped};
+use super::trouble::{Cancelled, is_caused_by, is_own_trouble};
+use super::warning::Warning;
 use std::io;
-
-/// Why a job could not be done. Its text names the cause and, where there is one, the way on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The archive did not pass validation.
-    #[error("{}: {first}{}{}", Escaped(archive), more(*others), first.code.hint().map(|way| format!("; {way}")).unwrap_or_default())]
-    Refused {
-        /// The archive, as it was named.
-        archive: Vec<u8>,
-        /// The first reason.
-        first: Box<Finding>,
-        /// How many more there are.
-        others: u64,
-    },
-    /// The host failed on a file.
-    #[error("{}: {error}", Escaped(path))]
-    Io {
-        /// The file or the member.
-        path: Vec<u8>,
-        /// What the host said.
-        error: io::Error,
-    },
-    /// A path that was asked for is not in the snapshot.
-    #[error("{}: no such member; `tarview ls` lists them", Escaped(.0))]
-    NoMatch(Vec<u8>),
-    /// The request cannot be met as it stands, and nothing was changed.
-    #[error("{0}")]
-    Unmet(String),
-}
-
-impl Error {
-    /// A stable word for the kind of failure: the code of a refused archive's first finding, `no-match`, `not-found`,
-    /// `permission-denied`, `no-space`, `io` or `unmet`.
-    pub fn code(&self) -> String {
-        match self {
-            Error::Refused { first, .. } => first.code.name(),
-            Error::NoMatch(_) => "no-match".into(),
-            Error::Unmet(_) => "unmet".into(),
-            Error::Io { error, .. } => match error.kind() {
-                io::ErrorKind::NotFound => "not-found".into(),
-                io::ErrorKind::PermissionDenied => "permission-denied".into(),
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "no-space".into(),
-                _ => "io".into(),
-            },
-        }
-    }
-}
-
-fn more(others: u64) -> String {
-    if others == 0 { String::new() } else { format!(" (and {others} more, which `tarview check` lists)") }
-}
+use std::path::PathBuf;
 
 /// The result of a job.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Says which file a host error is about.
+/// Why a job could not be done.
+///
+/// Its text is a whole message, with the cause in it. Paths are bytes, since names in an archive need not be UTF-8.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Error {
+    /// The `archive` did not pass validation. `first` is the first reason, and there are so many `others`.
+    #[error("{}: {first}{}", Escaped(archive), and_more("and", *others))]
+    Refused { archive: Vec<u8>, first: Box<Finding>, others: u64 },
+
+    /// The host, or a blob, failed on the file or the member at `path`.
+    #[error("{}: {error}", Escaped(path))]
+    Io {
+        path: Vec<u8>,
+        #[source]
+        error: io::Error,
+    },
+
+    /// The job was stopped by [`Monitor::cancel`](crate::Monitor::cancel).
+    #[error("interrupted")]
+    Cancelled,
+
+    /// An option has a value that cannot be used.
+    #[error(transparent)]
+    InvalidOption(#[from] InvalidOption),
+
+    /// An archive is needed, and `path` is what `found` says: a directory or a terminal.
+    #[error("{}: this is {found}, and an archive is needed", Escaped(path))]
+    NotAnArchive { path: Vec<u8>, found: &'static str },
+
+    /// A pipe gave more than an archive within the quotas could be.
+    #[error("{}: the input is longer than the size quota", Escaped(.0))]
+    InputTooLong(Vec<u8>),
+
+    /// The tag and the platform fit so many `matches` of the images in `path`, and not exactly one of the `choices`.
+    #[error("{}: {}", Escaped(path), if *matches == 0 { "no image matches" } else { "there are several images" })]
+    ImageNotChosen { path: Vec<u8>, matches: usize, choices: Vec<ImageChoice> },
+
+    /// A path that was asked for is not in the snapshot.
+    #[error("{}: no such member", Escaped(.0))]
+    NoMatch(Vec<u8>),
+
+    /// The same, where a `hint` says what may have been meant.
+    #[error("{}: no such member", Escaped(path))]
+    NearMatch { path: Vec<u8>, hint: Hint },
+
+    /// Something is lacking, as `problem` says. It may be in the part of the directory that was `unreadable`.
+    #[error("{problem}; {}: {}", Escaped(&unreadable.path), unreadable.message)]
+    PartlyUnreadable { problem: String, unreadable: Box<Warning> },
+
+    /// A path is both asked for and excluded.
+    #[error("{}: it is both asked for and excluded", Escaped(.0))]
+    Excluded(Vec<u8>),
+
+    /// Stripping components leaves nothing of a path that was asked for.
+    #[error("{}: stripping leaves nothing of that name", Escaped(.0))]
+    StrippedAway(Vec<u8>),
+
+    /// Components are stripped, and `path` names one member `as_stored` and another `as_stripped`.
+    #[error(
+        "{}: this could mean {}, as it is stored, or {}, as it is stripped",
+        Escaped(path),
+        Escaped(as_stored),
+        Escaped(as_stripped)
+    )]
+    AmbiguousPath { path: Vec<u8>, as_stored: Vec<u8>, as_stripped: Vec<u8> },
+
+    /// The contents of the member at `path` were asked for, and it is of another `kind` than a regular file.
+    #[error("{}: this is a {}, not a regular file", Escaped(path), kind.name())]
+    NotAFile { path: Vec<u8>, kind: Kind },
+
+    /// A path goes through the `link` to `target`, which `leads_outside` or else to no member.
+    /// Under the `suggested_root`, absolute links would resolve.
+    #[error(
+        "{}: the link to {} leads {}",
+        Escaped(link), Escaped(target), if *leads_outside { "outside the snapshot" } else { "to no member" }
+    )]
+    BrokenLink { link: Vec<u8>, target: Vec<u8>, leads_outside: bool, suggested_root: Option<Vec<u8>> },
+
+    /// One side of a diff is a chain of incremental dumps that lacks files.
+    #[error("cannot compare: {0}")]
+    CannotCompare(Box<Finding>),
+
+    /// The changes that were given are not those from the first snapshot to the second.
+    #[error("the changes are from other snapshots, or from these two in the other order")]
+    ForeignChanges,
+
+    /// A pack would hold the `link`, which the options forbid for this `cause`.
+    /// Under the `suggested_root`, absolute links would resolve.
+    #[error("{}: {cause}", Escaped(link))]
+    CannotPackLink { link: Vec<u8>, cause: String, suggested_root: Option<Vec<u8>> },
+
+    /// A strict pack would not pass a strict check, for this finding.
+    #[error("{0}, which strict restorers refuse")]
+    NotStrict(Box<Finding>),
+
+    /// A pack would pass one of its quotas, as this finding says.
+    #[error("{0}")]
+    PackTooLarge(Box<Finding>),
+
+    /// A file kept changing, or vanished, as this warning says, and the pack may not or cannot go on without it.
+    #[error("{}: {}", Escaped(&.0.path), .0.message)]
+    SourceChanged(Box<Warning>),
+
+    /// A member kept changing when it was first packed, and a repack is to fail for that.
+    #[error("{}: it kept changing when it was first packed", Escaped(.0))]
+    TornMember(Vec<u8>),
+
+    /// The output of a pack is a terminal.
+    #[error("an archive is not written to a terminal")]
+    OutputIsTerminal,
+
+    /// The output of a pack is standard output, and the process was started without one.
+    #[error("standard output is closed, so the archive has nowhere to go")]
+    OutputIsClosed,
+
+    /// The snapshot is a tree, and the destination is no directory.
+    #[error("{}: the destination is not a directory", Escaped(.0))]
+    DestinationIsFile(Vec<u8>),
+
+    /// The snapshot is one file, and the destination is a directory.
+    #[error("{}: the destination is a directory, but the snapshot is one file", Escaped(.0))]
+    DestinationIsDirectory(Vec<u8>),
+
+    /// The name `path` in the destination is taken, and so are so many `others`.
+    #[error("{} {conflict}{}", Escaped(path), and_more("and so do", *others))]
+    NameTaken { path: Vec<u8>, conflict: Conflict, others: u64 },
+
+    /// The member at `path` has a name of more than the `longest` number of bytes that the destination takes.
+    #[error("{}: the name is too long for the destination, which takes {longest} bytes", Escaped(path))]
+    NameTooLong { path: Vec<u8>, longest: usize },
+
+    /// A restore would make the `link`, which the options forbid for this `cause`.
+    #[error("{}: {cause}", Escaped(link))]
+    CannotRestoreLink { link: Vec<u8>, cause: String },
+
+    /// The directory `dest` cannot be replaced.
+    #[error("cannot replace {}: {obstacle}", escaped(dest))]
+    CannotReplace {
+        dest: PathBuf,
+        #[source]
+        obstacle: Obstacle,
+    },
+
+    /// The directory `dest` cannot be rolled back.
+    #[error("cannot roll back {}: {obstacle}", escaped(dest))]
+    CannotRollBack {
+        dest: PathBuf,
+        #[source]
+        obstacle: Obstacle,
+    },
+
+    /// A mount could not be made or removed.
+    #[error(transparent)]
+    Mount(#[from] MountError),
+}
+
+/// An option with a value that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum InvalidOption {
+    /// The root is a relative path.
+    #[error("the root must be an absolute path: the one that the top of the tree had when it was captured")]
+    RelativeRoot,
+    /// There are this many layers, which is more than the limit.
+    #[error("there are {0} layers, and the limit is {limit}", limit = limits::LAYERS)]
+    TooManyLayers(usize),
+    /// This file of patterns is not UTF-8 text.
+    #[error("{}: it has NUL bytes, as UTF-16 does; save the patterns as UTF-8, one a line", escaped(.0))]
+    BinaryPatternFile(PathBuf),
+    /// The globs cannot be compiled, for this reason.
+    #[error("{}", Escaped(.0.as_bytes()))]
+    BadGlob(String),
+    /// A compression level is given for a plain tar.
+    #[error("a level needs compression")]
+    LevelWithoutCompression,
+    /// The compression level is not between 1 and this one.
+    #[error("the level must be from 1 to {0}")]
+    LevelOutOfRange(i32),
+}
+
+fn and_more(words: &str, others: u64) -> String {
+    if others == 0 { String::new() } else { format!(" ({words} {others} more)") }
+}
+
+impl Error {
+    /// A stable word for the kind of failure: the code of a refused archive's first finding, `no-match`, `not-found`,
+    /// `permission-denied`, `no-space`, `io`, or `unmet` for any other request that cannot be met.
+    pub fn code(&self) -> String {
+        let code = match self {
+            Error::Refused { first, .. } => return first.code.name(),
+            Error::NoMatch(_) | Error::NearMatch { .. } => "no-match",
+            Error::Io { error, .. } => match error.kind() {
+                io::ErrorKind::NotFound => "not-found",
+                io::ErrorKind::PermissionDenied => "permission-denied",
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "no-space",
+                _ => "io",
+            },
+            Error::Cancelled | Error::InputTooLong(_) => "io",
+            _ => "unmet",
+        };
+        code.into()
+    }
+
+    /// The error for an I/O failure on the file or the member at `path`.
+    pub(crate) fn io(path: &[u8], error: io::Error) -> Error {
+        if is_caused_by::<Cancelled>(&error) { Error::Cancelled } else { Error::Io { path: path.to_vec(), error } }
+    }
+
+    /// The refusal of `archive` for one `finding`.
+    pub(crate) fn refused(archive: &[u8], finding: Finding) -> Error {
+        Error::Refused { archive: archive.to_vec(), first: Box::new(finding), others: 0 }
+    }
+}
+
+/// Says which file an I/O error is about.
 pub trait WithPath<T> {
     fn with_path(self, path: &[u8]) -> Result<T>;
 }
 
 impl<T, E: Into<io::Error>> WithPath<T> for Result<T, E> {
     fn with_path(self, path: &[u8]) -> Result<T> {
-        self.map_err(|error| Error::Io { path: path.to_vec(), error: error.into() })
+        self.map_err(|error| Error::io(path, error.into()))
     }
 }
 
-/// Something that a job left out, changed, or found changing, and went on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Warning {
-    /// The member, or `.` for the top.
-    pub path: Vec<u8>,
-    /// A stable word for what happened, such as `vanished`.
-    pub code: &'static str,
-    /// The same in a sentence.
-    pub message: String,
-    /// Whether the result lacks something that the user asked for, which makes a command exit 1.
-    pub is_exception: bool,
+/// The warning with which a job goes on without the member at `path`, which it could not read.
+///
+/// It is an error if the trouble is this process's own, because that says nothing of the member.
+pub fn skip_unreadable(path: &[u8], error: io::Error) -> Result<Warning> {
+    if is_own_trouble(&error) { Err(Error::io(path, error)) } else { Ok(Warning::unreadable(path, &error)) }
 }
-
-impl Warning {
-    /// The code for a member that changed each time that it was read, and is stored all the same.
-    pub(crate) const KEPT_CHANGING: &str = "kept-changing";
-
-    pub(crate) fn note(path: &[u8], code: &'static str, message: impl Into<String>) -> Self {
-        let path = if path.is_empty() { b"." } else { path };
-        Warning { path: path.to_vec(), code, message: message.into(), is_exception: false }
-    }
-
-    pub(crate) fn exception(path: &[u8], code: &'static str, message: impl Into<String>) -> Self {
-        Warning { is_exception: true, ..Warning::note(path, code, message) }
-    }
-
-    pub(crate) fn rebased(path: &[u8], stored: &[u8], text: &[u8]) -> Self {
-        Warning::note(path, "rebased", format!("the link to {} now says {}", Escaped(stored), Escaped(text)))
-    }
-
-    /// For the xattr `name`, which is not kept. Every file on an SELinux system has a label, so that goes unsaid.
-    pub(crate) fn dropped_xattr(path: &[u8], name: &[u8]) -> Option<Self> {
-        let (code, what) = match name {
-            b"security.selinux" => return None,
-            b"security.capability" => ("capability", "its capabilities are".into()),
-            _ if acl::is_acl(name) => ("acl", "its ACL is".into()),
-            _ => ("xattr", format!("its xattr {} is", Escaped(name))),
-        };
-        Some(Warning::note(path, code, format!("{what} dropped; see --preserve xattrs")))
-    }
-
-    pub(crate) fn set_id(path: &[u8]) -> Self {
-        Warning::note(path, "set-id", "its setuid and setgid bits are cleared")
-    }
-
-    pub(crate) fn narrowed(path: &[u8], from: u32, to: u32) -> Self {
-        let cause = "so that nobody gains by the loss of its owner, group or ACL";
-        Warning::note(path, "narrowed", format!("its mode is narrowed from {from:o} to {to:o}, {cause}"))
-    }
-
-    /// The same as [`Warning::unreadable`], unless the trouble is our own and says nothing of the member.
-    pub(crate) fn lost(path: &[u8], error: io::Error) -> Result<Self> {
-        if is_own_trouble(&error) { Err(error).with_path(path) } else { Ok(Warning::unreadable(path, &error)) }
-    }
-
-    /// For a member that is left out because the host would not give it.
-    pub(crate) fn unreadable(path: &[u8], error: &io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::NotFound => Warning::exception(path, "vanished", "left out: it vanished"),
-            _ => Warning::exception(path, "unreadable", format!("left out: {error}")),
-        }
-    }
-}
-
-/// Whether `error` says that this process or the machine has run out of something, and nothing about the file.
-pub fn is_own_trouble(error: &io::Error) -> bool {
-    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
-        || error.get_ref().is_some_and(|cause| cause.is::<NoProc>())
-        || error.kind() == io::ErrorKind::OutOfMemory
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("this needs /proc, which is not mounted")]
-pub struct NoProc;

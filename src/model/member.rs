@@ -109,39 +109,24 @@ pub struct Member {
 
 impl Member {
     /// The bytes in its names, xattrs, sparse map and listing.
-    pub fn weight(&self) -> usize {
+    pub fn heap_size(&self) -> usize {
         let xattrs: usize = self.xattrs.iter().map(|(name, value)| name.len() + value.len()).sum();
         let extents = self.extents.as_deref().map_or(0, size_of_val);
         self.path.len() + self.link.len() + xattrs + extents + self.listing.as_ref().map_or(0, Vec::len)
     }
 
-    /// Becomes `other`, in the room that it has already. `other` keeps only its names and attributes.
+    /// Becomes `other`, and reuses its own buffers for the names. `other` keeps only its names and attributes.
     pub fn take_from(&mut self, other: &mut Member) {
         self.path.clone_from(&other.path);
         self.link.clone_from(&other.link);
-        (self.meta, self.hard_link, self.offset, self.data) = (other.meta, other.hard_link, other.offset, other.data);
-        (self.extents, self.xattrs) = (other.extents.take(), std::mem::take(&mut other.xattrs));
+        self.meta = other.meta;
+        self.hard_link = other.hard_link;
+        self.offset = other.offset;
+        self.data = other.data;
+        self.extents = other.extents.take();
+        self.xattrs = std::mem::take(&mut other.xattrs);
         self.listing = other.listing.take();
     }
-}
-
-/// What to carry over that `pack` would normalize or `restore` would drop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Preserve {
-    /// Owners and groups, and with them the setuid and setgid bits.
-    pub owners: bool,
-    /// The stored text of absolute symlinks.
-    pub links: bool,
-    /// Hard links.
-    pub hardlinks: bool,
-    /// Extended attributes in every namespace.
-    pub xattrs: bool,
-    /// Holes.
-    pub sparse: bool,
-    /// Fractions of a second.
-    pub nanoseconds: bool,
-    /// Devices and FIFOs.
-    pub specials: bool,
 }
 
 impl Meta {
@@ -149,37 +134,4 @@ impl Meta {
     pub(crate) fn unprivileged_mode(&self) -> u32 {
         if self.kind == Kind::Dir { self.mode } else { self.mode & !SET_ID }
     }
-}
-
-impl Default for Preserve {
-    /// Only fractions of a second, without which `make` is misled.
-    fn default() -> Self {
-        Preserve {
-            owners: false,
-            links: false,
-            hardlinks: false,
-            xattrs: false,
-            sparse: false,
-            nanoseconds: true,
-            specials: false,
-        }
-    }
-}
-
-impl Preserve {
-    /// Whether members of `kind` are written. Tar has no type for a socket.
-    pub(crate) fn takes(self, kind: Kind) -> bool {
-        !kind.is_special() || (self.specials && kind != Kind::Socket)
-    }
-
-    /// Everything.
-    pub const ALL: Preserve = Preserve {
-        owners: true,
-        links: true,
-        hardlinks: true,
-        xattrs: true,
-        sparse: true,
-        nanoseconds: true,
-        specials: true,
-    };
 }

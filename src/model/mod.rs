@@ -1,11 +1,20 @@
 //! Plain data, and the rules that need nothing but that data.
 
 pub mod acl;
+pub mod code;
 pub mod error;
 pub mod finding;
+pub mod hint;
+pub mod image_choice;
 pub mod limits;
 pub mod member;
+pub mod mount_error;
+pub mod obstacle;
 pub mod path;
+pub mod preserve;
 pub mod record;
+pub mod strict;
 pub mod table;
 pub mod tar_block;
+pub mod trouble;
+pub mod warning;

@@ -1,5 +1,6 @@
 //! Paths as bytes: splitting, folding, and showing them to a person.
 
+use bstr::ByteSlice;
 use std::ffi::OsStr;
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +14,9 @@ pub fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> + Clone
 /// `path` without `./`, doubled, leading or trailing slashes. `..` stays.
 pub fn normalize(path: &[u8]) -> Vec<u8> {
     let mut normal = Vec::with_capacity(path.len());
-    components(path).for_each(|name| push(&mut normal, name));
+    for name in components(path) {
+        push(&mut normal, name);
+    }
     normal
 }
 
@@ -34,7 +37,7 @@ pub fn join(dir: &[u8], name: &[u8]) -> Vec<u8> {
 
 /// The directory and the last component of a normalized path.
 pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
-    match memchr::memrchr(b'/', path) {
+    match path.rfind_byte(b'/') {
         Some(slash) => (&path[..slash], &path[slash + 1..]),
         None => (b"", path),
     }
@@ -42,13 +45,18 @@ pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
 
 /// The first component of `path` (empty, if it starts with a slash) and what follows the slashes after it.
 pub fn first(path: &[u8]) -> (&[u8], &[u8]) {
-    let (name, rest) = path.split_at(memchr::memchr(b'/', path).unwrap_or(path.len()));
+    let (name, rest) = path.split_at(path.find_byte(b'/').unwrap_or(path.len()));
     (name, &rest[rest.iter().take_while(|&&byte| byte == b'/').count()..])
+}
+
+/// The position of each slash in `path`.
+pub fn slashes(path: &[u8]) -> impl DoubleEndedIterator<Item = usize> {
+    (0..path.len()).filter(|&at| path[at] == b'/')
 }
 
 /// Each directory on the way to the normalized `path`, from the highest down, and then `path` itself.
 pub fn prefixes(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    memchr::memchr_iter(b'/', path).chain([path.len()]).map(|end| &path[..end])
+    slashes(path).chain([path.len()]).map(|end| &path[..end])
 }
 
 /// What follows the components of `prefix` in `path`, byte for byte, less the slashes between them.

@@ -7,7 +7,8 @@ pub const SIZE: usize = 512;
 /// Bytes in a record of the default blocking factor.
 pub const RECORD: u64 = 10240;
 
-const CHECKSUM: Range<usize> = 148..156;
+/// Where a header has its checksum.
+pub const CHECKSUM: Range<usize> = 148..156;
 
 /// A number in octal or base-256. A blank field is zero, and what follows a NUL or a space is ignored.
 pub fn parse_number(field: &[u8]) -> Option<i64> {

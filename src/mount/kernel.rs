@@ -1,7 +1,8 @@
 //! Mounting and unmounting: by system call with privilege, and through `fusermount3` without.
 
 use super::table::SUBTYPE;
-use crate::model::error::{Error, Result, WithPath};
+use crate::model::error::{Result, WithPath};
+use crate::model::mount_error::MountError;
 use crate::model::path::{self, Escaped};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
@@ -15,7 +16,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 const FUSERMOUNT: &str = "fusermount3";
-const WITHOUT_FUSE: &str = "check, ls, cat, diff, restore and pack work without FUSE";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Flags {
@@ -25,27 +25,9 @@ pub struct Flags {
     pub noexec: bool,
 }
 
-pub fn no_nosymfollow() -> Error {
-    Error::Unmet(
-        "--links exact needs the mount option nosymfollow, which takes Linux 5.10 and either root or fusermount3 3.17. \
-         For a byte-exact copy, use `tarview restore --preserve links`"
-            .into(),
-    )
-}
-
-/// Opens `/dev/fuse`, or says what is wrong with it.
+/// Opens the device from which a server reads the kernel's requests.
 pub fn open_device() -> Result<File> {
-    File::options().read(true).write(true).open("/dev/fuse").map_err(|error| {
-        let hint = match error.kind() {
-            ErrorKind::PermissionDenied => {
-                "it should have mode 666, which the fuse3 package gives it, and a container needs `--device /dev/fuse`"
-            }
-            _ => {
-                "install fuse3 and run `modprobe fuse`, or give the container `--device /dev/fuse --cap-add SYS_ADMIN`"
-            }
-        };
-        Error::Unmet(format!("cannot open /dev/fuse: {error}; {hint}. {WITHOUT_FUSE}"))
-    })
+    Ok(File::options().read(true).write(true).open("/dev/fuse").map_err(MountError::NoDevice)?)
 }
 
 /// Mounts read-only at `point`. Returns the device that requests come from.
@@ -90,11 +72,11 @@ fn fusermount(arguments: &[&str], point: &Path, socket: Option<UnixStream>) -> i
 fn mount_by_helper(point: &Path, options: &str) -> Result<OwnedFd> {
     let (ours, theirs) = UnixStream::pair().with_path(FUSERMOUNT.as_bytes())?;
     fusermount(&["-o", options], point, Some(theirs)).map_err(|error| match error.to_string() {
-        _ if error.kind() == ErrorKind::NotFound => Error::Unmet(format!("mounting without privilege needs {FUSERMOUNT}; install the fuse3 package. {WITHOUT_FUSE}")),
-        said if said.contains("user_allow_other") => Error::Unmet("--allow-other is not allowed for ordinary users here; root can add the line user_allow_other to /etc/fuse.conf".into()),
-        said if said.contains("'nosymfollow'") => no_nosymfollow(),
-        said if said.ends_with("not permitted") => Error::Unmet(format!("{said}; a container needs `--cap-add SYS_ADMIN`. {WITHOUT_FUSE}")),
-        said => Error::Unmet(said),
+        _ if error.kind() == ErrorKind::NotFound => MountError::NoFusermount,
+        said if said.contains("user_allow_other") => MountError::AllowOtherDenied,
+        said if said.contains("'nosymfollow'") => MountError::NosymfollowUnsupported,
+        said if said.ends_with("not permitted") => MountError::NotPermitted(said),
+        said => MountError::FusermountFailed(said),
     })?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut messages = RecvAncillaryBuffer::new(&mut space);
@@ -103,7 +85,7 @@ fn mount_by_helper(point: &Path, options: &str) -> Result<OwnedFd> {
     let device = messages
         .drain()
         .find_map(|message| if let RecvAncillaryMessage::ScmRights(mut fds) = message { fds.next() } else { None });
-    device.ok_or_else(|| Error::Unmet(format!("{FUSERMOUNT} did not hand over the device")))
+    device.ok_or_else(|| MountError::FusermountFailed(format!("{FUSERMOUNT} did not hand over the device")).into())
 }
 
 pub fn unmount(point: &Path, lazy: bool) -> io::Result<()> {

@@ -10,8 +10,9 @@ pub use point::{Place, Point};
 pub use table::{MountEntry, Record};
 
 use crate::host::FileState;
-use crate::model::error::{Error, Result, WithPath};
-use crate::model::path::{self, escaped};
+use crate::model::error::{Result, WithPath};
+use crate::model::mount_error::MountError;
+use crate::model::path;
 use rustix::process::{Pid, Signal};
 use std::io::ErrorKind;
 use std::path::Path;
@@ -34,9 +35,7 @@ pub fn own() -> Result<Vec<MountEntry>> {
 pub fn find(dir: &Path) -> Result<MountEntry> {
     let point = point::resolve(dir).with_path(path::bytes(dir))?;
     let mount = MountEntry::all()?.into_iter().rfind(|mount| mount.point() == point);
-    mount.ok_or_else(|| {
-        Error::Unmet(format!("{}: no tarview mount is there; `tarview mounts` lists them", escaped(dir)))
-    })
+    mount.ok_or_else(|| MountError::NotMounted(dir.into()).into())
 }
 
 /// Unmounts, and then removes the directory if we made it. `lazy` detaches a mount that is in use.
@@ -58,17 +57,12 @@ fn detach(mount: &MountEntry, lazy: bool) -> Result<bool> {
     let unless_gone =
         |error| if MountEntry::all()?.iter().any(|other| other.is(&mount)) { Err(error) } else { Ok(false) };
     if !mount.is_on_top()? {
-        return unless_gone(Error::Unmet(format!("{}: another mount covers it; unmount that first", escaped(point))));
+        return unless_gone(MountError::Covered(point.into()).into());
     }
     let unmounted = match kernel::unmount(point, false) {
         Err(error) if error.kind() != ErrorKind::ResourceBusy => Err(error),
         Err(_) if lazy => kernel::unmount(point, true).map(|()| false),
-        Err(_) => {
-            return Err(Error::Unmet(format!(
-                "{}: the mount is busy; leave or close what uses it, or detach it with --lazy",
-                escaped(point)
-            )));
-        }
+        Err(_) => return Err(MountError::Busy(point.into()).into()),
         Ok(()) => Ok(true),
     };
     let was_idle = unmounted.with_path(path::bytes(point)).or_else(unless_gone)?;

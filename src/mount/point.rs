@@ -2,8 +2,9 @@
 
 use super::table::{self, MountEntry};
 use crate::host::{self, FileState};
-use crate::model::error::{Error, Result, WithPath};
-use crate::model::path::{self, escaped};
+use crate::model::error::{Result, WithPath};
+use crate::model::mount_error::MountError;
+use crate::model::path;
 use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 use std::fs::File;
@@ -97,7 +98,7 @@ impl Point {
                 return point.locked();
             }
         }
-        Err(Error::Unmet("no mount point can be made here; name one".into()))
+        Err(MountError::NoFreeName.into())
     }
 
     /// Makes `path` if it is missing. Whoever makes it is the first to have its lock.
@@ -141,18 +142,18 @@ impl Point {
     }
 
     fn require_free(point: &Path) -> Result<()> {
-        let refuse = |why: &str| Err(Error::Unmet(format!("{}: {why}", escaped(point))));
         // An automount's trigger is there to be mounted on.
         let covering = table::read()?.into_iter().rfind(|info| info.point == point && info.fs_type != "autofs");
         if let Some(info) = covering {
-            return refuse(match MountEntry::of(info).map(|ours| ours.is_alive()) {
-                Some(true) => "an archive is mounted there already; `tarview unmount` removes it",
-                Some(false) => "a mount whose server is dead is there; `tarview prune` clears it",
-                None => "this is a mount point already; name another directory",
-            });
+            let error = match MountEntry::of(info).map(|ours| ours.is_alive()) {
+                Some(true) => MountError::AlreadyMounted(point.into()),
+                Some(false) => MountError::DeadMount(point.into()),
+                None => MountError::ForeignMount(point.into()),
+            };
+            return Err(error.into());
         }
         match std::fs::read_dir(point).map(|mut entries| entries.next()) {
-            Ok(Some(_)) => refuse("the directory has entries, which a mount would hide; name an empty or a new one"),
+            Ok(Some(_)) => Err(MountError::NotEmpty(point.into()).into()),
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error).with_path(path::bytes(point)),
             _ => Ok(()),
         }

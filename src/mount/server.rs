@@ -8,6 +8,7 @@ use super::point::{Place, Point};
 use super::table::{MountEntry, Record};
 use crate::host;
 use crate::model::error::{Error, Result, WithPath};
+use crate::model::mount_error::MountError;
 use crate::model::path;
 use crate::work::parallel;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -55,14 +56,12 @@ fn mount(settings: &Settings<'_>) -> Result<(Mounted, OwnedFd)> {
     let device = kernel::mount(&point.path, &record.encode(), settings.flags)?;
     point.unlock();
     let found = MountEntry::all().and_then(|all| {
-        all.into_iter()
-            .rfind(|mount| mount.record == record)
-            .ok_or_else(|| Error::Unmet("the mount was removed as it was made".into()))
+        all.into_iter().rfind(|mount| mount.record == record).ok_or_else(|| MountError::Vanished.into())
     });
     let mounted = Mounted { mount: found?, point };
     // Older kernels and helpers drop a flag that they do not know, and the stored texts would then be followed.
     if settings.flags.nosymfollow && !mounted.mount.info.options.split(',').any(|option| option == "nosymfollow") {
-        return Err(kernel::no_nosymfollow());
+        return Err(MountError::NosymfollowUnsupported.into());
     }
     Ok((mounted, device))
 }
@@ -81,7 +80,9 @@ pub fn serve(fs: Fs, settings: &Settings<'_>, ready: impl FnOnce(&Path) -> io::R
     })?;
     let point = &mounted.point.path;
     let name = path::bytes(point);
-    let server = Server::new(fs, device, Helper::new(point, mounted.mount.info.device)).with_path(name)?;
+    let server = Server::new(fs, device, Helper::new(point, mounted.mount.info.device));
+    let server = server
+        .map_err(|error| error.downcast::<MountError>().map_or_else(|error| Error::io(name, error), Error::from))?;
     let (ended, endings) = crossbeam_channel::unbounded();
     let signalled = ended.clone();
     let finish = move |how: io::Result<&'static str>| drop(ended.send(how));

@@ -2,6 +2,7 @@
 
 use crate::host::mountinfo::{self, MountInfo};
 use crate::model::error::{Result, WithPath};
+use bstr::ByteSlice;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 use rustix::io::Errno;
 use std::os::unix::fs::MetadataExt;
@@ -34,8 +35,7 @@ pub struct Record {
 /// When the process `pid` started, if any of its threads is still there to hold a file.
 fn start_time(pid: u64) -> Option<u64> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let fields: Vec<_> =
-        std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?.split_whitespace().collect();
+    let fields: Vec<_> = std::str::from_utf8(&stat[stat.rfind_byte(b')')? + 1..]).ok()?.split_whitespace().collect();
     let (state, threads, started) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
     let has_ended = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
     started.parse().ok().filter(|_| !has_ended)

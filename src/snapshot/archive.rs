@@ -5,13 +5,12 @@ use super::part::Part;
 use super::scan::scan;
 use super::validate::Purpose;
 use super::{Snapshot, Store};
-use crate::compress::{self, BlockCache, Source};
+use crate::compress::{BlockCache, Source};
 use crate::host;
 use crate::index::{self, Key, Scan, Slot};
-use crate::model::error::{Error, Result, WithPath};
-use crate::model::finding::{Code, Findings};
+use crate::model::error::{InvalidOption, Result};
+use crate::model::hint::Hint;
 use crate::model::limits;
-use crate::model::path::{self, Escaped};
 use crate::work::monitor::Monitor;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -30,7 +29,7 @@ pub fn open(
     cache: Option<Arc<BlockCache>>,
 ) -> Result<Snapshot> {
     if parts.len() > limits::LAYERS {
-        return Err(Error::Unmet(format!("there are {} layers, and the limit is {}", parts.len(), limits::LAYERS)));
+        return Err(InvalidOption::TooManyLayers(parts.len()).into());
     }
     let place =
         options.cache.as_ref().filter(|_| !matches!(purpose, Purpose::Check { .. })).zip(key(&parts, layered, options));
@@ -39,7 +38,7 @@ pub fn open(
             (parts.clone(), OpenOptions { monitor: Monitor::default(), read_all: false, ..options.clone() });
         index::load(directory, key, move || scan(&parts, layered, &options, Purpose::Read).ok())
     });
-    let (mut scan, unsaved) = match cached {
+    let (scan, unsaved) = match cached {
         Some(scan) => (scan, None),
         None => {
             let place = place.filter(|_| parts.iter().all(Part::has_settled));
@@ -50,15 +49,13 @@ pub fn open(
                 host::sys::release_memory();
             }
             let place =
-                place.filter(|_| is_large && !scan.findings.counts.keys().any(|code| code.refuses(options.salvage)));
+                place.filter(|_| is_large && !scan.findings.counts().keys().any(|code| code.refuses(options.salvage)));
             let accounts = scan.accounts.clone();
             (scan, place.map(|(directory, key)| Slot { directory: directory.clone(), key, accounts }))
         }
     };
-    // A message that names another file is no fact about this one, so such a scan is not kept.
-    let is_split = mention_next_parts(&mut scan.findings, &parts);
+    let is_split = scan.findings.iter().any(|finding| matches!(finding.hint.as_deref(), Some(Hint::JoinParts(_))));
     let unsaved = unsaved.filter(|_| !is_split);
-    mention_stopped_downloads(&mut scan.findings, &parts, options)?;
     let cache = cache.unwrap_or_else(|| BlockCache::new(options.cache_size));
     let locations = parts.iter().filter_map(|part| part.location.clone()).collect();
     let sources = parts
@@ -72,35 +69,6 @@ pub fn open(
         record: scan.record,
         ..Snapshot::new(scan.tree, Store::Archive(sources), scan.findings, options)
     })
-}
-
-/// Adds the likely cause to each refusal of a compressed part that ends in zeros. They decode to all kinds of damage.
-fn mention_stopped_downloads(findings: &mut Findings, parts: &[Part], options: &OpenOptions) -> Result<()> {
-    for finding in findings.list.iter_mut().filter(|finding| finding.code.refuses(options.salvage)) {
-        let part = &parts[finding.layer.unwrap_or(0)];
-        if compress::looks_unfinished(&part.input).with_path(&part.name)? {
-            finding.cause += "; the file ends in zeros, as where a download or a copy stopped";
-        }
-    }
-    Ok(())
-}
-
-/// Says of each part that is cut short that it was split, if the next piece is beside it. Returns whether any was.
-fn mention_next_parts(findings: &mut Findings, parts: &[Part]) -> bool {
-    let mut is_split = false;
-    for cut in findings.list.iter_mut().filter(|finding| matches!(finding.code, Code::Truncated | Code::NoEndMarker)) {
-        let name = &parts[cut.layer.unwrap_or(0)].name;
-        // `split` counts from `aa` or `00`, and other tools from `01`.
-        let ([start @ .., b'a', last @ b'a'] | [start @ .., b'0', last @ (b'0' | b'1')]) = &name[..] else { continue };
-        let next = [&name[..=start.len()], &[last + 1]].concat();
-        if path::host(&next).exists() {
-            let next = Escaped(&next);
-            cut.cause += &format!("; it is the first part of a split archive, with {next} next: ");
-            cut.cause += "pipe all of them through `cat`, and give - as the archive";
-            is_split = true;
-        }
-    }
-    is_split
 }
 
 fn key(parts: &[Part], layered: bool, options: &OpenOptions) -> Option<Key> {

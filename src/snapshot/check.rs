@@ -4,11 +4,12 @@ use super::Snapshot;
 use super::options::OpenOptions;
 use super::validate::Purpose;
 use crate::compress::Codec;
+use crate::model::code::{Code, Severity};
 use crate::model::error::{Error, Result};
-use crate::model::finding::{Code, Finding, Severity};
+use crate::model::finding::Finding;
 use crate::model::limits::Quotas;
 use crate::model::path;
-use crate::tree::objections;
+use crate::tree::links;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -52,7 +53,7 @@ pub struct Report {
 pub fn check(archive: impl AsRef<Path>, options: &OpenOptions, strict: bool) -> Result<Report> {
     let archive = archive.as_ref();
     if archive.is_dir() && options.image.is_none() {
-        return Err(Error::Unmet(format!("{}: this is a directory, and an archive is needed", path::escaped(archive))));
+        return Err(Error::NotAnArchive { path: path::bytes(archive).to_vec(), found: "a directory" });
     }
     let mut report = Report::default();
     let mut found = match Snapshot::load(archive, options, Purpose::Check { strict }) {
@@ -81,7 +82,7 @@ pub fn check(archive: impl AsRef<Path>, options: &OpenOptions, strict: bool) -> 
 fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> Vec<Finding> {
     let tree = &snapshot.tree;
     (report.members, report.size, report.counts) =
-        (tree.summary.members, tree.summary.size, snapshot.findings.counts.clone());
+        (tree.summary.members, tree.summary.size, snapshot.findings.counts().clone());
     (report.suggested_root, report.is_image) = (snapshot.suggested_root(), snapshot.looks_like_image());
     report.compression = snapshot.sources().iter().map(|source| source.layout.codec).collect();
     report.has_checksums = snapshot.sources().iter().all(|source| source.layout.has_checksums);
@@ -90,14 +91,17 @@ fn describe(snapshot: Snapshot, options: &OpenOptions, report: &mut Report) -> V
     if options.salvage || !snapshot.findings.has_errors() {
         let mut resolver = snapshot.resolver.lock();
         for link in tree.doubtful_links() {
-            if let Some(findings) = objections::judge_link(&mut resolver, tree, link) {
+            if let Some(findings) = links::judge_link(&mut resolver, tree, link) {
                 *report.counts.entry(findings.code).or_default() += 1;
                 let layer = snapshot.is_layered().then_some(tree.node(link).layer.into());
-                links.push(Finding { layer, ..findings.of(&tree.path(link)).at(tree.node(link).offset()) });
+                links.push(Finding {
+                    layer,
+                    ..findings.with_member(&tree.path(link)).with_offset(tree.node(link).offset())
+                });
             }
         }
     }
-    snapshot.findings.list.into_iter().chain(links).collect()
+    snapshot.findings.iter().cloned().chain(links).collect()
 }
 
 /// Whether `file` has contents, and they do not start as a tar does, compressed or not. One that is damaged further on

@@ -7,10 +7,13 @@ use super::select::{self, Selection};
 use super::{Snapshot, Store};
 use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
-use crate::model::error::{Error, Result, Warning, WithPath, is_own_trouble};
-use crate::model::finding::{Code, Finding, Findings};
+use crate::model::code::Code;
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::{Finding, Findings};
 use crate::model::member::{Kind, Member};
 use crate::model::record::PackRecord;
+use crate::model::trouble::is_own_trouble;
+use crate::model::warning::Warning;
 use crate::model::{limits, path};
 use crate::tree::{Builder, Id, TOP, links};
 use crate::work::parallel;
@@ -133,12 +136,12 @@ impl Capture {
                     limits::PATH,
                     limits::DEPTH
                 );
-                return Ok(Err(Finding::new(Code::LimitPassed, cause).of(&path())));
+                return Ok(Err(Finding::new(Code::LimitPassed, cause).with_member(&path())));
             }
             let same_as = file.and_then(|file| self.files.get(&file).copied());
             let id = match self.builder.add_entry(dir, &member, same_as, implied) {
                 Ok(id) => id,
-                Err(refusal) => return Ok(Err(refusal.into_finding()?.of(&path()))),
+                Err(error) => return Ok(Err(error.into_finding()?.with_member(&path()))),
             };
             self.files.extend(file.map(|file| (file, id)));
             if member.meta.kind == Kind::Dir {
@@ -216,8 +219,8 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let mut builder = Builder::new(options.quotas.members, 0);
     let mut own = examine(top.as_fd(), b".", ours.as_ref()).with_path(name)?;
     own.member.path.clear();
-    if let Err(refusal) = builder.add_entry(TOP, &own.member, None, own.implied) {
-        return Err(refused(refusal.into_finding().with_path(name)?));
+    if let Err(error) = builder.add_entry(TOP, &own.member, None, own.implied) {
+        return Err(refused(error.into_finding().with_path(name)?));
     }
     let pending = vec![Visit { dir: TOP, at: Vec::new(), depth: 0, names: None }];
     let mut capture = Capture { builder, files: HashMap::new(), missed: Vec::new(), pending };
@@ -249,9 +252,9 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     capture.missed.dedup();
     let (tree, missed) = (links::finish_tree(capture.builder), capture.missed);
     if tree.summary.size > options.quotas.size {
-        return Err(refused(options.quotas.size_passed()));
+        return Err(refused(Finding::too_large(options.quotas.size)));
     }
-    let snapshot = Snapshot::new(tree, Store::Directory(top), Findings::keeping(0), options);
+    let snapshot = Snapshot::new(tree, Store::Directory(top), Findings::default(), options);
     let selection =
         Selection { git: repository.map(|repository| repository.into_inner().ignores), ..Selection::default() };
     Ok(Snapshot { missed, record, roots, selection, locations: vec![resolved], ..snapshot })

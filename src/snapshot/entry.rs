@@ -4,9 +4,8 @@ use super::omit::is_glob;
 use super::{Snapshot, select};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::member::{Kind, Meta};
-use crate::model::path::{self, Escaped};
+use crate::model::path;
 use crate::tree::links::Verdict;
-use crate::tree::objections::root_hint;
 use crate::tree::{Id, TOP, Walk};
 use std::io::Read;
 use std::path::Path;
@@ -54,9 +53,7 @@ impl<'a> Entry<'a> {
     pub fn read(&self) -> Result<impl Read + use<'a>> {
         match self.meta().kind {
             Kind::File => self.snapshot.opener().open(self.id).with_path(&self.path),
-            kind => {
-                Err(Error::Unmet(format!("{}: this is a {}, not a regular file", Escaped(&self.path), kind.name())))
-            }
+            kind => Err(Error::NotAFile { path: self.path.clone(), kind }),
         }
     }
 }
@@ -117,17 +114,12 @@ impl Snapshot {
             if let Some(link) =
                 found.filter(|&id| self.tree.node(id).kind() == Kind::Symlink && self.follow(&prefix).is_none())
             {
-                let how = if matches!(self.verdict(link), Verdict::Outside(_)) {
-                    "outside the snapshot"
-                } else {
-                    "to no member"
+                return Error::BrokenLink {
+                    link: prefix,
+                    target: self.tree.target(link).to_vec(),
+                    leads_outside: matches!(self.verdict(link), Verdict::Outside(_)),
+                    suggested_root: self.suggested_root(),
                 };
-                let hint = root_hint(self.suggested_root().as_deref());
-                return Error::Unmet(format!(
-                    "{}: the link to {} leads {how}{hint}",
-                    Escaped(&prefix),
-                    Escaped(self.tree.target(link))
-                ));
             }
         }
         Error::NoMatch(path.to_vec())

@@ -10,7 +10,7 @@ mod image;
 pub mod omit;
 mod omitted;
 mod open;
-mod options;
+pub mod options;
 pub mod part;
 mod roots;
 mod scan;
@@ -23,13 +23,14 @@ pub use check::{Report, check};
 pub(crate) use content::{Content, Opener};
 pub use entry::Entry;
 pub(crate) use image::is_image_directory;
-pub use options::{ImageChoice, OpenOptions};
+pub use options::OpenOptions;
 
 use crate::compress::Source;
 use crate::index::{self, Slot};
-use crate::model::error::{Error, Result, Warning};
-use crate::model::finding::{Code, Finding, Findings, Severity};
+use crate::model::code::{Code, Severity};
+use crate::model::finding::{Finding, Findings};
 use crate::model::record::PackRecord;
+use crate::model::warning::{Warning, WarningCode};
 use crate::tree::links::{self, Resolver, Verdict};
 use crate::tree::{Id, TOP, Tree};
 use crate::work::monitor::Monitor;
@@ -157,30 +158,31 @@ impl Snapshot {
 
     /// The warnings about the archive and, with `salvage`, what was left out: the first hundred of each kind.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.list.iter().filter(|finding| finding.code.severity() > Severity::Note)
+        self.findings.iter().filter(|finding| finding.code.severity() > Severity::Note)
     }
 
     /// How many findings of one kind there are in all.
     pub fn count(&self, code: Code) -> u64 {
-        self.findings.counts.get(&code).copied().unwrap_or(0)
+        self.findings.counts().get(&code).copied().unwrap_or(0)
     }
 
     /// What a copy of it will lack: what could not be captured, what salvage gave up on, and what dumps only list.
     pub(crate) fn losses(&self) -> Vec<Warning> {
-        let salvaged = Warning::exception(b".", "salvaged", "the archive is damaged, so members may be missing");
-        let incomplete = Warning::note(b".", "incomplete-dump", "the dumps lack files that they list");
+        let salvaged =
+            Warning::exception(b".", WarningCode::Salvaged, "the archive is damaged, so members may be missing");
+        let incomplete = Warning::note(b".", WarningCode::IncompleteDump, "the dumps lack files that they list");
         let mut losses = self.missed.clone();
         losses.extend(self.findings.has_errors().then_some(salvaged));
         losses.extend(self.findings.has(Code::IncompleteDump).then_some(incomplete));
         losses
     }
 
-    /// Fails if it is an incremental dump, or a chain of them, that lacks files. `job` is what would go wrong for that.
-    pub(crate) fn require_complete(&self, job: &str) -> Result<()> {
-        match self.findings.list.iter().find(|finding| finding.code == Code::IncompleteDump) {
-            Some(finding) => Err(Error::Unmet(format!("cannot {job}: {finding}"))),
-            None => Ok(()),
-        }
+    pub(crate) fn incomplete_dump(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.code == Code::IncompleteDump)
+    }
+
+    pub(crate) fn is_salvaged(&self) -> bool {
+        self.findings.has_errors()
     }
 
     /// The user and the group of the top. If no member names it, those of its only directory stand in.

@@ -6,6 +6,7 @@ use crate::model::error::{Result, WithPath};
 use crate::model::limits;
 use crate::model::member::Kind;
 use crate::model::record::{PackRecord, Rule, RuleKind, Text};
+use crate::model::warning::WarningCode;
 use crate::tree::TOP;
 use std::io::{self, Read};
 
@@ -45,7 +46,7 @@ impl Snapshot {
             rules.push(Rule { top: Text::default(), kind: self.paths_as_rule() });
         }
         rules.extend(self.selection.rules());
-        let unreadable = self.missed.iter().filter(|warning| warning.code == "unreadable");
+        let unreadable = self.missed.iter().filter(|warning| warning.code == WarningCode::Unreadable);
         let omitted = unreadable.map(|warning| Text(warning.path.clone())).collect();
         let mut record = self.record.clone();
         record.merge(PackRecord { rules, omitted, ..PackRecord::default() });

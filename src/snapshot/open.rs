@@ -6,9 +6,9 @@ use super::roots::Roots;
 use super::select::{self, Selection};
 use super::validate::Purpose;
 use super::{Snapshot, archive, directory, image, strip};
-use crate::model::error::{Error, Result, WithPath};
-use crate::model::finding::Code;
-use crate::model::path::{self, Escaped};
+use crate::model::code::Code;
+use crate::model::error::{Error, InvalidOption, Result, WithPath};
+use crate::model::path;
 use crate::tree::links::{self, Resolver};
 use crate::tree::{Builder, Id, TOP, Tree};
 use parking_lot::Mutex;
@@ -59,7 +59,7 @@ impl Snapshot {
         if snapshot.findings.has(Code::IncompleteDump) && snapshot.lacks_only_what_is_excluded() {
             snapshot.save_index();
             snapshot.unsaved = None;
-            snapshot.findings.forget(Code::IncompleteDump);
+            snapshot.findings = snapshot.findings.without(Code::IncompleteDump);
         }
         Ok(snapshot)
     }
@@ -67,9 +67,7 @@ impl Snapshot {
     /// Opens `source` whatever is wrong with it, as far as it goes.
     pub(super) fn load(source: &Path, options: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
         if options.root.as_ref().is_some_and(|root| !root.is_absolute()) {
-            return Err(Error::Unmet(
-                "the root must be an absolute path: the one that the top of the tree had when it was captured".into(),
-            ));
+            return Err(InvalidOption::RelativeRoot.into());
         }
         let selection = Selection::new(options)?;
         // A path may name a member as it is stored, so with paths the names are stripped after the scan.
@@ -93,8 +91,9 @@ impl Snapshot {
 
     pub(super) fn require_accepted(&self, source: &Path, options: &OpenOptions) -> Result<()> {
         let refuses = |code: Code| code.refuses(options.salvage);
-        let Some(first) = self.findings.list.iter().find(|finding| refuses(finding.code)) else { return Ok(()) };
-        let count: u64 = self.findings.counts.iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
+        let Some(first) = self.findings.iter().find(|finding| refuses(finding.code)) else { return Ok(()) };
+        let count: u64 =
+            self.findings.counts().iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
         Err(Error::Refused { archive: path::bytes(source).to_vec(), first: Box::new(first.clone()), others: count - 1 })
     }
 
@@ -103,7 +102,7 @@ impl Snapshot {
         if std::mem::take(&mut self.awaits_stripping) {
             self.save_index();
             let stripped = strip::by_paths(&self.tree, options, &self.roots.all(), source)?;
-            self.findings.absorb(stripped.findings, None);
+            self.findings.append(stripped.findings);
             let is_top = |&id: &Id| self.tree.ancestry(id).count() == options.strip_components;
             self.record = self.record.below(self.tree.ids().filter(is_top).map(|id| self.tree.path(id)));
             let roots = self.roots.clone();
@@ -136,7 +135,7 @@ impl Snapshot {
     /// The member that `from` leads to.
     pub(super) fn new_top(&self, from: &[u8]) -> Result<Id> {
         self.resolve(from).map_err(|error| match self.near_match(from) {
-            Some(hint) => Error::Unmet(format!("{}: no such member; {hint}", Escaped(from))),
+            Some(hint) => Error::NearMatch { path: from.to_vec(), hint },
             None => error,
         })
     }

@@ -1,6 +1,7 @@
 //! How to open a snapshot.
 
 use crate::index;
+use crate::model::image_choice::ImageChoice;
 use crate::model::limits::Quotas;
 use crate::work::monitor::Monitor;
 use std::path::PathBuf;
@@ -68,13 +69,4 @@ impl Default for OpenOptions {
             monitor: Monitor::default(),
         }
     }
-}
-
-/// Which image to take where there are several.
-#[derive(Clone, Debug, Default)]
-pub struct ImageChoice {
-    /// A tag, a name with a tag, or a manifest's digest.
-    pub tag: Option<String>,
-    /// `os/architecture`, or `os/architecture/variant`.
-    pub platform: Option<String>,
 }

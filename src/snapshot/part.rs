@@ -8,6 +8,7 @@ use crate::host::{self, Fingerprint};
 use crate::index::Origin;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::path;
+use bstr::ByteSlice;
 use std::fs::File;
 use std::io::{self, IsTerminal, Seek};
 use std::os::fd::AsFd;
@@ -44,7 +45,7 @@ impl Part {
         let file_type = file.metadata().with_path(name)?.file_type();
         if file.is_terminal() || file_type.is_dir() {
             let what = if file_type.is_dir() { "a directory" } else { "a terminal" };
-            return Err(Error::Unmet(format!("{}: this is {what}, and an archive is needed", path::Escaped(name))));
+            return Err(Error::NotAnArchive { path: name.to_vec(), found: what });
         }
         if (file_type.is_file() || file_type.is_block_device()) && file.stream_position().with_path(name)? == 0 {
             return Part::of_file(file, name);
@@ -53,6 +54,7 @@ impl Part {
         let most =
             options.quotas.size.saturating_add(options.quotas.members.saturating_mul(4096)).saturating_add(1 << 20);
         let spooled = compress::spool(&mut file, most, options.salvage, &options.monitor).with_path(name)?;
+        let spooled = spooled.ok_or_else(|| Error::InputTooLong(name.to_vec()))?;
         Ok(Part { origin: None, location: None, ..Part::of_file(spooled, name)? })
     }
 
@@ -74,6 +76,17 @@ impl Part {
     pub fn member(&self, path: &[u8], input: Input) -> Part {
         let origin = self.origin.clone().map(|outer| Origin { member: Some(path.to_vec()), ..outer });
         Part { input, name: path::join(&self.name, path), origin, is_device: false, ..self.clone() }
+    }
+
+    /// The path of the second part, if this is named like the first of a split archive and that one is beside it.
+    pub fn second_part(&self) -> Option<Vec<u8>> {
+        // `split` counts from `aa` or `00`, and other tools from `01`.
+        if !["aa", "00", "01"].iter().any(|suffix| self.name.ends_with_str(suffix)) {
+            return None;
+        }
+        let mut next = self.name.clone();
+        *next.last_mut()? += 1;
+        path::host(&next).exists().then_some(next)
     }
 
     pub fn with_digests(self, digests: Digests) -> Part {

@@ -3,11 +3,13 @@
 use super::options::OpenOptions;
 use super::part::Part;
 use super::validate::{self, Purpose, Take, Validated};
-use crate::compress::Pass;
+use crate::compress::{self, Pass};
 use crate::host::accounts::Accounts;
 use crate::index::Scan;
+use crate::model::code::Code;
 use crate::model::error::{Error, Result, WithPath};
-use crate::model::finding::{Code, Finding};
+use crate::model::finding::{Finding, Subject};
+use crate::model::hint::Hint;
 use crate::model::limits;
 use crate::model::member::Member;
 use crate::model::record::{PackRecord, Text};
@@ -26,9 +28,16 @@ const HEAVY: usize = 16 * 1024;
 pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpose) -> Result<Scan> {
     options.monitor.expect("validating", parts.iter().map(|part| part.input.len()).sum());
     let mut builder = Builder::new(options.quotas.members, options.strip_components);
-    let (mut layouts, mut findings, mut accounts) = (Vec::new(), purpose.findings(), Accounts::default());
+    let (mut layouts, mut findings, mut accounts) =
+        (Vec::new(), purpose.findings(Subject::default()), Accounts::default());
     let mut record = PackRecord::default();
-    let read = |part: &Part, take: Take<'_>| {
+    let findings_for = |part: &Part, layer| {
+        let is_unfinished = !options.salvage && compress::looks_unfinished(&part.input)?;
+        io::Result::Ok(
+            purpose.findings(Subject { layer, hint_for_errors: is_unfinished.then_some(Hint::FinishDownload) }),
+        )
+    };
+    let read = |part: &Part, layer, take: Take<'_>| {
         let pass = Pass {
             monitor: &options.monitor,
             salvage: options.salvage,
@@ -37,19 +46,19 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
             keeps: options.read_all && !layered,
             size_quota: options.quotas.size,
         };
-        validate::part(part, pass, options, purpose, take)
+        validate::part(part, pass, options, purpose, findings_for(part, layer)?, take)
     };
     if layered {
-        let collect = |part| {
+        let collect = |(layer, part)| {
             let mut members = Vec::new();
-            let validated = read(part, &mut |member| {
+            let validated = read(part, Some(layer), &mut |member| {
                 members.push(member.clone());
                 true
             });
             (part, members, validated)
         };
         let mut has_room = true;
-        parallel::ordered_map(parts.iter(), limits::LAYERS, collect, |(part, members, validated)| {
+        parallel::ordered_map(parts.iter().enumerate(), limits::LAYERS, collect, |(part, members, validated)| {
             let Validated { layout, findings: mut found, accounts: named, record: own } =
                 validated.with_path(&part.name)?;
             // To a container runtime, a listing means nothing.
@@ -57,25 +66,25 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
             let kind = if is_dump { LayerKind::Dump } else { LayerKind::Oci };
             has_room =
                 has_room && builder.add_layer(layouts.len() as u8, kind, &members, &mut found).with_path(&part.name)?;
-            findings.absorb(found, Some(layouts.len()));
+            findings.append(found);
             accounts.extend(named);
             record.merge(own);
             layouts.push(layout);
             Ok::<(), Error>(())
         })?;
     } else {
-        let mut placed = purpose.findings();
-        let validated = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(&parts[0], take));
+        let mut placed = findings_for(&parts[0], None).with_path(&parts[0].name)?;
+        let validated = build_meanwhile(|member| builder.add(member, &mut placed), |take| read(&parts[0], None, take));
         let validated = validated.with_path(&parts[0].name)?;
-        findings.absorb(validated.findings, None);
-        findings.absorb(placed, None);
+        findings.append(validated.findings);
+        findings.append(placed);
         accounts = validated.accounts;
         record = validated.record;
         layouts.push(validated.layout);
     }
     for path in &record.changing {
         let cause = "it kept changing while it was packed, so it may hold no state that it ever had";
-        findings.push(Finding::new(Code::KeptChanging, cause).of(&path.0));
+        findings.push(Finding::new(Code::KeptChanging, cause).with_member(&path.0));
     }
     if options.strip_components > 0 {
         record = record.below(builder.stripped_tops());
@@ -84,7 +93,7 @@ pub fn scan(parts: &[Part], layered: bool, options: &OpenOptions, purpose: Purpo
     record.omitted.extend(excluded.into_iter().map(Text));
     let tree = links::finish_tree(builder);
     if tree.summary.size > options.quotas.size && !findings.has(Code::QuotaPassed) {
-        findings.push(options.quotas.size_passed());
+        findings.push(Finding::too_large(options.quotas.size));
     }
     Ok(Scan { tree, layouts, findings, accounts, record })
 }
@@ -113,7 +122,7 @@ fn build_meanwhile<T>(
             batch.resize_with(batch.len().max(count + 1), Member::default);
             batch[count].take_from(member);
             count += 1;
-            let has_room = count < BATCH && batch[count - 1].weight() <= HEAVY;
+            let has_room = count < BATCH && batch[count - 1].heap_size() <= HEAVY;
             has_room || send((replace(&mut batch, to_fill.try_recv().unwrap_or_default()), replace(&mut count, 0)))
         });
         send((batch, count));

@@ -3,7 +3,8 @@
 use super::Snapshot;
 use super::omit::{Exclusions, GitIgnores, glob, is_glob};
 use super::options::OpenOptions;
-use crate::model::error::{Error, Result, WithPath};
+use crate::model::error::{Error, InvalidOption, Result, WithPath};
+use crate::model::hint::Hint;
 use crate::model::path::{self, Escaped};
 use crate::model::record::{Rule, RuleKind, Text};
 use crate::tree::{Id, TOP, Tree, Walk};
@@ -28,8 +29,7 @@ pub(super) fn readings<'a>(path: &'a [u8], roots: &'a [Vec<u8>]) -> impl Iterato
 fn read_patterns(file: &std::path::Path) -> Result<Vec<u8>> {
     let text = std::fs::read(file).with_path(path::bytes(file))?;
     if text.contains(&0) {
-        let cause = "it has NUL bytes, as UTF-16 does; save the patterns as UTF-8, one a line";
-        return Err(Error::Unmet(format!("{}: {cause}", path::escaped(file))));
+        return Err(InvalidOption::BinaryPatternFile(file.into()).into());
     }
     Ok(text)
 }
@@ -70,7 +70,7 @@ impl Selection {
     pub fn reach(&self, roots: &[Vec<u8>]) -> impl Fn(&[u8]) -> bool + Sync + use<> {
         let (mut literal, mut leading, mut globs) = (HashSet::new(), HashSet::new(), Vec::new());
         for reading in self.paths.iter().flat_map(|path| readings(path, roots)) {
-            leading.extend(memchr::memchr_iter(b'/', &reading).map(|end| reading[..end].to_vec()));
+            leading.extend(path::slashes(&reading).map(|end| reading[..end].to_vec()));
             if is_glob(&reading) {
                 // From a `**` or a brace on, components no longer line up, so anything may match.
                 let names = path::components(&reading).take_while(|name| *name != b"**" && !name.contains(&b'{'));
@@ -99,7 +99,7 @@ impl Selection {
         let is_excluded = |id: Id| self.has_exclusions() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         for found in matches.iter().filter(|found| !found.is_glob && !found.ids.is_empty()) {
             if found.ids.iter().all(|&id| tree.ancestry(id).any(is_excluded)) {
-                return Err(Error::Unmet(format!("{}: it is both asked for and excluded", Escaped(&found.path))));
+                return Err(Error::Excluded(found.path.clone()));
             }
         }
         let chosen: HashSet<Id> = matches.iter().flat_map(|found| &found.ids).copied().collect();
@@ -146,7 +146,7 @@ pub fn find(tree: &Tree, paths: &[Vec<u8>], roots: &[Vec<u8>]) -> Result<Vec<Mat
         matches.push(Match { path: path.clone(), ids: named.into_iter().collect(), is_glob: named.is_none() });
     }
     if !places.is_empty() {
-        let globs = globs.build().map_err(|error| Error::Unmet(Escaped(error.to_string().as_bytes()).to_string()))?;
+        let globs = globs.build().map_err(|error| InvalidOption::BadGlob(error.to_string()))?;
         let mut walk = Walk::new(tree, TOP);
         while let Some(id) = walk.next() {
             for number in globs.matches(path::host(walk.path())) {
@@ -166,11 +166,14 @@ impl Snapshot {
     /// The error for a `path` that names nothing.
     pub(crate) fn no_match(&self, path: &[u8]) -> Error {
         let Some(missed) = self.missed.first() else { return Error::NoMatch(path.to_vec()) };
-        Error::Unmet(format!("{}: no such member; {}: {}", Escaped(path), Escaped(&missed.path), missed.message))
+        Error::PartlyUnreadable {
+            problem: format!("{}: no such member", Escaped(path)),
+            unreadable: Box::new(missed.clone()),
+        }
     }
 
     /// What may have been meant by a `path` that names nothing.
-    pub(crate) fn near_match(&self, path: &[u8]) -> Option<String> {
+    pub(crate) fn near_match(&self, path: &[u8]) -> Option<Hint> {
         let tree = &self.tree;
         let normal = path::normalize(path);
         let names_something =
@@ -178,17 +181,12 @@ impl Snapshot {
         let at_any_depth = path::join(b"**", &normal);
         // Of a directory, only what the path could match has been looked at.
         if is_glob(&normal) && !normal.contains(&b'/') && (self.is_directory() || names_something(&at_any_depth)) {
-            return Some(format!(
-                "a `*` stays within one directory, and '{}' matches at any depth",
-                Escaped(&at_any_depth)
-            ));
+            return Some(Hint::MatchAtAnyDepth(at_any_depth));
         }
         let only_top = tree.only_entry(TOP).filter(|_| !self.is_directory())?;
         let below_top = path::join(tree.name(only_top), &normal);
-        names_something(&below_top).then(|| {
-            let top = Escaped(tree.name(only_top));
-            format!("everything is in the directory {top}, so give {}, or --from {top}", Escaped(&below_top))
-        })
+        names_something(&below_top)
+            .then(|| Hint::LookInOnlyDirectory { directory: tree.name(only_top).to_vec(), path: below_top })
     }
 
     pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {

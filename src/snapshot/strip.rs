@@ -4,8 +4,8 @@ use super::options::OpenOptions;
 use super::select::{self, Match};
 use super::validate::Purpose;
 use crate::model::error::{Error, Result, WithPath};
-use crate::model::finding::Findings;
-use crate::model::path::{self, Escaped};
+use crate::model::finding::{Findings, Subject};
+use crate::model::path;
 use crate::tree::{Id, Stripping, TOP, Tree, Walk, links};
 use hashbrown::HashSet;
 use std::path::Path;
@@ -40,7 +40,7 @@ pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], source:
         picks.push(pick(stored, &stripping, as_stored, as_stripped)?);
     }
 
-    let mut findings = Purpose::Read.findings();
+    let mut findings = Purpose::Read.findings(Subject::default());
     let picked = picks.iter().flatten().copied().collect();
     let tree = links::finish_tree(stripping.build(&picked, &mut findings).with_path(name)?);
     let mut matches = Vec::new();
@@ -62,22 +62,15 @@ fn pick(stored: &Tree, stripping: &Stripping<'_>, as_stored: &Match, as_stripped
     by_stored_name.retain(|&id| stripping.path(id).is_some());
     let names = with_descendants(&stripping.names, &as_stripped.ids);
     let by_stripped_name: HashSet<Id> = names.into_iter().flat_map(|name| stripping.members(name)).copied().collect();
-    let path = Escaped(&as_stored.path);
+    let path = as_stored.path.clone();
     let Some(&first_stored) = as_stored.ids.iter().min() else { return Ok(by_stripped_name) };
     if by_stored_name.is_empty() && by_stripped_name.is_empty() {
-        return Err(Error::Unmet(format!(
-            "{path}: --strip-components leaves nothing of that name; --from takes it as the top"
-        )));
+        return Err(Error::StrippedAway(path));
     }
     if by_stripped_name.is_empty() || by_stored_name == by_stripped_name {
         return Ok(by_stored_name);
     }
     let only_stripped = by_stripped_name.difference(&by_stored_name).min();
     let other = only_stripped.or(by_stripped_name.iter().min()).map_or_else(Vec::new, |&id| stored.path(id));
-    Err(Error::Unmet(format!(
-        "{path}: with --strip-components this could mean {}, as it is stored, or {}, as it is stripped; \
-         use --from to take one directory as the top",
-        Escaped(&stored.path(first_stored)),
-        Escaped(&other)
-    )))
+    Err(Error::AmbiguousPath { path, as_stored: stored.path(first_stored), as_stripped: other })
 }

@@ -5,13 +5,15 @@ use super::options::OpenOptions;
 use super::part::Part;
 use crate::compress::{self, BlockCache, Codec, Layout, Pass, Source, Stream};
 use crate::host::accounts::Accounts;
-use crate::model::finding::{Code, Finding, Findings, Severity};
+use crate::model::code::{Code, Severity};
+use crate::model::finding::{Finding, Findings, Subject};
+use crate::model::hint::Hint;
 use crate::model::member::Member;
 use crate::model::path::Escaped;
 use crate::model::record::PackRecord;
-use crate::model::tar_block;
-use crate::tar::{self, ScanOptions, Scanned};
-use crate::tree::objections;
+use crate::model::{strict, tar_block};
+use crate::tar;
+use crate::tar::scan::state::{ScanOptions, Scanned};
 use crate::work::parallel;
 use std::io;
 use std::ops::Range;
@@ -31,8 +33,10 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    pub fn findings(self) -> Findings {
-        Findings::keeping(if matches!(self, Purpose::Check { .. }) { 100_000 } else { 100 })
+    /// An empty list for the findings about `subject`.
+    pub fn findings(self, subject: Subject) -> Findings {
+        let most_of_a_code = if self == Purpose::Read { 100 } else { 100_000 };
+        Findings::new(most_of_a_code, subject)
     }
 }
 
@@ -50,20 +54,22 @@ pub fn part(
     pass: Pass<'_>,
     options: &OpenOptions,
     purpose: Purpose,
+    mut findings: Findings,
     take: Take<'_>,
 ) -> io::Result<Validated> {
-    let mut findings = purpose.findings();
     let scan_options = ScanOptions {
         ignore_zeros: options.ignore_zeros,
         salvage: options.salvage,
-        vouched_for: part.digests.is_some(),
+        has_digest: part.digests.is_some(),
         is_device: part.is_device,
         quotas: options.quotas,
     };
     let scan = |stream: &mut dyn Stream| {
-        tar::scan(stream, scan_options, &mut findings, |member, findings| {
+        tar::scan::scan(stream, scan_options, &mut findings, |member, findings| {
             if purpose == (Purpose::Check { strict: true }) {
-                objections::strict_objections(member).for_each(|objection| findings.push(objection.at(member.offset)));
+                strict::findings(member)
+                    .into_iter()
+                    .for_each(|finding| findings.push(finding.with_offset(member.offset)));
             }
             take(member)
         })
@@ -75,7 +81,7 @@ pub fn part(
         }
     };
     let is_decoded = faults.iter().all(|fault| fault.code.severity() < Severity::Error);
-    let mut findings = explain(findings, faults, &layout, purpose);
+    let mut findings = explain(part, findings, &scanned, faults, &layout);
     if options.salvage {
         mark_zeros_as_damaged(part, &mut layout, &scanned.before_zeros)?;
     }
@@ -85,14 +91,14 @@ pub fn part(
             Some(_) if !is_decoded && !options.salvage && found.stored == expected.stored => {}
             Some(finding) => {
                 // Whatever else seemed wrong with it follows from this.
-                findings = purpose.findings();
+                findings = findings.empty_copy();
                 findings.push(finding);
                 layout.damaged = std::iter::once(0..layout.len).collect();
             }
             None => (layout.damaged, layout.has_checksums) = (Vec::new(), true),
         }
     } else if part.digests.is_some() && !findings.has(Code::QuotaPassed) {
-        findings.push(options.quotas.size_passed());
+        findings.push(Finding::too_large(options.quotas.size));
     }
     Ok(Validated { layout, findings, accounts: scanned.accounts, record: scanned.record })
 }
@@ -164,30 +170,30 @@ fn mark_zeros_as_damaged(part: &Part, layout: &mut Layout, members: &[Range<u64>
     Ok(())
 }
 
-/// Joins what the codec and the scanner saw, so that one fault gives one finding.
-fn explain(mut findings: Findings, faults: Vec<Finding>, layout: &Layout, purpose: Purpose) -> Findings {
-    let mut all = purpose.findings();
-    for mut fault in faults {
-        if fault.code.severity() == Severity::Error {
-            // To the scanner, a stream that the codec gave up on just ends.
-            fault.member = findings
-                .list
-                .iter()
-                .find(|finding| finding.code == Code::Truncated && fault.code == Code::Truncated)
-                .and_then(|cut| cut.member.clone());
-            findings.forget(Code::Truncated);
-            findings.forget(Code::NoEndMarker);
-            if layout.len < tar_block::SIZE as u64 {
-                findings.forget(Code::NotTar);
-            }
+fn explain(part: &Part, of_scanner: Findings, scanned: &Scanned, faults: Vec<Finding>, table: &Layout) -> Findings {
+    let mut findings = of_scanner.empty_copy();
+    let has_codec_failed = faults.iter().any(|fault| fault.code.severity() == Severity::Error);
+    let if_split = || part.second_part().map(Hint::JoinParts);
+    for fault in faults {
+        if fault.code == Code::Truncated {
+            let cut_member = scanned.early_end.as_ref().filter(|end| end.code == Code::Truncated);
+            findings
+                .push(Finding { member: cut_member.and_then(|end| end.member.clone()), ..fault }.with_hint(if_split()));
+        } else {
+            findings.push(fault);
         }
-        all.push(fault);
     }
-    for not_tar in findings.list.iter_mut().filter(|finding| finding.code == Code::NotTar) {
+    findings.append(of_scanner);
+    if let Some(early_end) = scanned.early_end.clone().filter(|_| !has_codec_failed) {
+        findings.push(early_end.with_hint(if_split()));
+    }
+    if let Some(format) = scanned.other_format.filter(|_| !has_codec_failed || table.len >= tar_block::SIZE as u64) {
         let subject =
-            layout.codec.map_or("it is".into(), |codec| format!("it is {} data, and what that holds is", codec.name()));
-        (not_tar.cause, not_tar.offset) = (format!("not a tar archive: {subject} {}", not_tar.cause), None);
+            table.codec.map_or("it is".into(), |codec| format!("it is {} data, and what that holds is", codec.name()));
+        let hint = format.decoder.map(|command| Hint::PipeThrough(command.into()));
+        findings.push(
+            Finding::new(Code::NotTar, format!("not a tar archive: {subject} {}", format.description)).with_hint(hint),
+        );
     }
-    all.absorb(findings, None);
-    all
+    findings
 }

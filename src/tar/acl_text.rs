@@ -6,6 +6,7 @@ use super::pax::decimal;
 use crate::host::accounts::{Account, Accounts};
 use crate::model::acl::{Acl, Who};
 use crate::model::path;
+use bstr::ByteSlice;
 use std::collections::BTreeMap;
 use std::io;
 
@@ -14,7 +15,7 @@ pub fn parse<'a>(text: &'a [u8], mode: u32, accounts: &mut Accounts) -> io::Resu
     let mut entries = BTreeMap::new();
     let mut left_out = None;
     for line in text.split(|&byte| byte == b'\n') {
-        let before_comment = &line[..memchr::memchr(b'#', line).unwrap_or(line.len())];
+        let before_comment = &line[..line.find_byte(b'#').unwrap_or(line.len())];
         for entry in before_comment.split(|&byte| byte == b',').map(<[u8]>::trim_ascii) {
             match parse_entry(entry, accounts)? {
                 Some((who, permissions)) => _ = entries.insert(who, permissions),

@@ -1,32 +1,50 @@
 //! Saying what a file is when it is not a tar.
 
-const GPG: &str = "encrypted with gpg; pipe it through `gpg --decrypt`, and give - as the archive";
-const AGE: &str = "encrypted with age; pipe it through `age --decrypt`, and give - as the archive";
+/// What a file is that is not a tar.
+#[derive(Clone, Copy, Debug)]
+pub struct OtherFormat {
+    /// The words that complete "it is ...".
+    pub description: &'static str,
+    /// The command that would turn it into a tar.
+    pub decoder: Option<&'static str>,
+}
 
-const MAGICS: &[(&[u8], &str)] = &[
-    (b"PK\x03\x04", "a zip archive"),
-    (b"PK\x05\x06", "a zip archive"),
-    (b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive"),
-    (b"Rar!\x1a\x07", "a RAR archive"),
-    (b"!<arch>\n", "an ar archive or a .deb package"),
-    (b"\xed\xab\xee\xdb", "an RPM package"),
-    (b"07070", "a cpio archive"),
-    (b"hsqs", "a SquashFS image"),
-    (b"\x7fELF", "a program"),
-    (b"%PDF-", "a PDF document"),
-    (b"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"),
-    (b"\x1f\x9d", "compressed with `compress`; pipe it through `zcat`"),
-    (b"LZIP", "compressed with lzip; pipe it through `lzip -d`"),
-    (b"\x89LZO", "compressed with lzop; pipe it through `lzop -d`"),
-    (b"\x5d\0\0", "compressed with lzma; pipe it through `xz -d`"),
+const fn other(description: &'static str) -> OtherFormat {
+    OtherFormat { description, decoder: None }
+}
+
+const fn encoded(description: &'static str, decoder: &'static str) -> OtherFormat {
+    OtherFormat { description, decoder: Some(decoder) }
+}
+
+pub const STARTS_WITH_ZEROS: OtherFormat = other("data that starts with zeros, such as a disk image");
+const GPG: OtherFormat = encoded("encrypted with gpg", "gpg --decrypt");
+const AGE: OtherFormat = encoded("encrypted with age", "age --decrypt");
+
+const MAGICS: &[(&[u8], OtherFormat)] = &[
+    (b"PK\x03\x04", other("a zip archive")),
+    (b"PK\x05\x06", other("a zip archive")),
+    (b"7z\xbc\xaf\x27\x1c", other("a 7-Zip archive")),
+    (b"Rar!\x1a\x07", other("a RAR archive")),
+    (b"!<arch>\n", other("an ar archive or a .deb package")),
+    (b"\xed\xab\xee\xdb", other("an RPM package")),
+    (b"07070", other("a cpio archive")),
+    (b"hsqs", other("a SquashFS image")),
+    (b"\x7fELF", other("a program")),
+    (b"%PDF-", other("a PDF document")),
+    (b"version https://git-lfs", other("a Git LFS pointer; fetch the real file with `git lfs pull`")),
+    (b"\x1f\x9d", encoded("compressed with `compress`", "zcat")),
+    (b"LZIP", encoded("compressed with lzip", "lzip -d")),
+    (b"\x89LZO", encoded("compressed with lzop", "lzop -d")),
+    (b"\x5d\0\0", encoded("compressed with lzma", "xz -d")),
     (b"-----BEGIN PGP MESSAGE", GPG),
     (b"age-encryption.org/", AGE),
     (b"-----BEGIN AGE ENCRYPTED FILE", AGE),
-    (b"Salted__", "encrypted with OpenSSL; pipe it through `openssl enc -d`, and give - as the archive"),
+    (b"Salted__", encoded("encrypted with OpenSSL", "openssl enc -d")),
     // These are met only inside another compression.
-    (b"\x1f\x8b", "compressed a second time, with gzip"),
-    (b"\x28\xb5\x2f\xfd", "compressed a second time, with zstd"),
-    (b"\xfd7zXZ\0", "compressed a second time, with xz"),
+    (b"\x1f\x8b", other("compressed a second time, with gzip")),
+    (b"\x28\xb5\x2f\xfd", other("compressed a second time, with zstd")),
+    (b"\xfd7zXZ\0", other("compressed a second time, with xz")),
 ];
 
 /// Whether `start` is an OpenPGP packet with a session key, which an encrypted message begins with (RFC 9580).
@@ -46,16 +64,16 @@ fn is_session_key_packet(start: &[u8]) -> bool {
 }
 
 /// What a file that begins with `start` is. `None` if that looks like a tar header, however damaged or short.
-pub fn describe(start: &[u8]) -> Option<&'static str> {
+pub fn describe(start: &[u8]) -> Option<OtherFormat> {
     if start.get(257..262) == Some(b"ustar") {
         return None;
     }
     let is_text = || start.iter().all(|&byte| byte >= b' ' || byte.is_ascii_whitespace());
     Some(match MAGICS.iter().find(|(magic, _)| start.starts_with(magic)) {
-        Some((_, what)) => what,
-        None if start.is_empty() => "empty",
+        Some(&(_, format)) => format,
+        None if start.is_empty() => other("empty"),
         None if is_session_key_packet(start) => GPG,
-        None if is_text() => "text",
-        None => "data with no tar header at its start",
+        None if is_text() => other("text"),
+        None => other("data with no tar header at its start"),
     })
 }

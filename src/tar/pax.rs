@@ -1,11 +1,18 @@
 //! pax extended headers: records of the form `LENGTH KEY=VALUE\n`, which override the header that follows.
 
+use super::header;
+use super::parse_error::ParseError;
 use super::xattr_records::XattrRecords;
-use super::{Flaw, header};
 use crate::host;
-use crate::model::finding::Code;
+use crate::model::code::Code;
 use crate::model::member::Time;
 use crate::model::path::Escaped;
+use bstr::ByteSlice;
+
+/// What starts a pax comment that holds a pack's record. Other readers pass over comments.
+pub const RECORD_PREFIX: &[u8] = b"tarview:";
+/// The name of a global header after the end marker. It holds what a pack learned too late for its first member.
+pub const LATE_RECORD_NAME: &[u8] = b"TarviewRecord";
 
 /// What the records that we know said.
 #[derive(Clone, Default)]
@@ -57,7 +64,7 @@ fn time(text: &[u8]) -> Option<Time> {
     if text.contains(&b'e') || text.contains(&b'E') {
         return time_with_exponent(text);
     }
-    let (whole, fraction) = memchr::memchr(b'.', text).map_or((text, &[][..]), |dot| (&text[..dot], &text[dot + 1..]));
+    let (whole, fraction) = text.find_byte(b'.').map_or((text, &[][..]), |dot| (&text[..dot], &text[dot + 1..]));
     if !fraction.iter().all(u8::is_ascii_digit) {
         return None;
     }
@@ -73,28 +80,28 @@ fn time(text: &[u8]) -> Option<Time> {
 
 /// Splits off the first record: its key, its value, and the records after it.
 fn record(records: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
-    let space = memchr::memchr(b' ', records)?;
+    let space = records.find_byte(b' ')?;
     let (record, rest) = records.split_at_checked(decimal(&records[..space])?)?;
     let body = record.get(space + 1..)?.strip_suffix(b"\n")?;
-    let equals = memchr::memchr(b'=', body)?;
+    let equals = body.find_byte(b'=')?;
     Some((&body[..equals], &body[equals + 1..], rest))
 }
 
 impl Pax {
-    pub fn read(&mut self, mut records: &[u8]) -> Result<(), Flaw> {
+    pub fn read(&mut self, mut records: &[u8]) -> Result<(), ParseError> {
         // Some writers count the NULs that pad the block.
         while records.first().is_some_and(|&byte| byte != 0) {
             let (key, value, rest) =
-                record(records).ok_or_else(|| Flaw::new(Code::BadPax, "a pax record is malformed"))?;
+                record(records).ok_or_else(|| ParseError::new(Code::BadPax, "a pax record is malformed"))?;
             self.apply(key, value).ok_or_else(|| {
-                Flaw::new(
+                ParseError::new(
                     Code::BadPax,
                     format!("the pax record `{}` has a bad value", Escaped(&key[..key.len().min(100)])),
                 )
             })?;
             records = rest;
         }
-        if host::is_zero(records) { Ok(()) } else { Err(Flaw::new(Code::BadPax, "a pax record is malformed")) }
+        if host::is_zero(records) { Ok(()) } else { Err(ParseError::new(Code::BadPax, "a pax record is malformed")) }
     }
 
     fn apply(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
@@ -128,7 +135,7 @@ impl Pax {
                 sparse.map = value.split(|&byte| byte == b',').map(size).collect::<Option<_>>()?
             }
             b"uname" | b"gname" => self.names_owner |= !value.is_empty(),
-            b"comment" => self.record = value.strip_prefix(super::RECORD_PREFIX).map(<[u8]>::to_vec),
+            b"comment" => self.record = value.strip_prefix(RECORD_PREFIX).map(<[u8]>::to_vec),
             b"GNU.volume.label" => self.label = true,
             b"GNU.volume.filename" => self.continued = true,
             b"GNU.dumpdir" => self.listing = Some(value.to_vec()),

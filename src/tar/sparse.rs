@@ -1,24 +1,25 @@
 //! The four GNU formats for sparse files. Each gives offsets and lengths in turn.
 
-use super::{Flaw, header, pax};
-use crate::model::finding::Code;
+use super::parse_error::ParseError;
+use super::{header, pax};
+use crate::model::code::Code;
 use crate::model::limits;
 use crate::model::member::Extent;
 
-fn flaw(cause: &str) -> Flaw {
-    Flaw::new(Code::BadSparseMap, format!("the sparse map {cause}"))
+fn bad_map(cause: &str) -> ParseError {
+    ParseError::new(Code::BadSparseMap, format!("the sparse map {cause}"))
 }
 
-fn check_count(extents: u64) -> Result<(), Flaw> {
+fn check_count(extents: u64) -> Result<(), ParseError> {
     if extents > limits::EXTENTS as u64 {
-        Err(Flaw::new(Code::LimitPassed, format!("the sparse map has more than {} extents", limits::EXTENTS)))
+        Err(ParseError::new(Code::LimitPassed, format!("the sparse map has more than {} extents", limits::EXTENTS)))
     } else {
         Ok(())
     }
 }
 
 /// Adds the pairs of an old GNU header, or of a block that continues it.
-pub fn read_old(fields: &[u8], map: &mut Vec<u64>) -> Result<(), Flaw> {
+pub fn read_old(fields: &[u8], map: &mut Vec<u64>) -> Result<(), ParseError> {
     for pair in fields.chunks_exact(24).take_while(|pair| pair[12] != 0) {
         map.extend([
             header::number::<u64>(&pair[..12], "sparse offset")?,
@@ -38,7 +39,7 @@ pub struct Lines {
 
 impl Lines {
     /// Takes in one block. Returns whether the map is complete.
-    pub fn read(&mut self, block: &[u8]) -> Result<bool, Flaw> {
+    pub fn read(&mut self, block: &[u8]) -> Result<bool, ParseError> {
         for &byte in block {
             if byte != b'\n' && self.line.len() <= 20 {
                 self.line.push(byte);
@@ -46,7 +47,7 @@ impl Lines {
             }
             let number = pax::decimal(&self.line)
                 .filter(|_| byte == b'\n')
-                .ok_or_else(|| flaw("holds something that is not a number"))?;
+                .ok_or_else(|| bad_map("holds something that is not a number"))?;
             self.line.clear();
             match self.count {
                 Some(_) => self.map.push(number),
@@ -61,16 +62,19 @@ impl Lines {
 }
 
 /// The extents of a file of `size` bytes of which `stored` are in the archive, with none empty and no two touching.
-pub fn extents(map: &[u64], size: u64, stored: u64) -> Result<Vec<Extent>, Flaw> {
-    let (pairs, []) = map.as_chunks() else { return Err(flaw("has an offset with no length")) };
+pub fn extents(map: &[u64], size: u64, stored: u64) -> Result<Vec<Extent>, ParseError> {
+    let (pairs, []) = map.as_chunks() else { return Err(bad_map("has an offset with no length")) };
     check_count(pairs.len() as u64)?;
     let mut extents: Vec<Extent> = Vec::new();
     let (mut end, mut total) = (0, 0);
     for &[start, len] in pairs {
         if start < end {
-            return Err(flaw("is out of order"));
+            return Err(bad_map("is out of order"));
         }
-        end = start.checked_add(len).filter(|&end| end <= size).ok_or_else(|| flaw("goes past the end of the file"))?;
+        end = start
+            .checked_add(len)
+            .filter(|&end| end <= size)
+            .ok_or_else(|| bad_map("goes past the end of the file"))?;
         match extents.last_mut() {
             _ if len == 0 => {}
             Some(last) if last.start + last.len == start => last.len += len,
@@ -78,5 +82,5 @@ pub fn extents(map: &[u64], size: u64, stored: u64) -> Result<Vec<Extent>, Flaw>
         }
         total += len;
     }
-    if total > stored { Err(flaw("needs more data than is stored")) } else { Ok(extents) }
+    if total > stored { Err(bad_map("needs more data than is stored")) } else { Ok(extents) }
 }

@@ -1,11 +1,11 @@
 //! Writing headers: POSIX ustar, with pax records only for what does not fit. `docs/formats.md` states the result.
 
-use super::{LATE_RECORD_NAME, RECORD_PREFIX};
+use super::pax::{LATE_RECORD_NAME, RECORD_PREFIX};
 use crate::model::member::{Kind, Member};
 use crate::model::path;
-use crate::model::tar_block::SIZE;
+use crate::model::tar_block::{CHECKSUM, SIZE};
+use bstr::ByteSlice;
 use std::io::Write;
-use tar::{EntryType, Header};
 
 /// The end of an archive.
 pub const END: [u8; 2 * SIZE] = [0; 2 * SIZE];
@@ -33,9 +33,9 @@ impl Records {
     }
 
     /// Appends them as a header of their own.
-    fn write(&self, name: &[u8], entry_type: EntryType, out: &mut Vec<u8>) {
+    fn write(&self, name: &[u8], type_flag: u8, out: &mut Vec<u8>) {
         let size = self.0.len() as u64;
-        Fields { name, mode: 0o644, size, ..Fields::default() }.write(entry_type, out);
+        Fields { name, mode: 0o644, size, ..Fields::default() }.write(type_flag, out);
         out.extend_from_slice(&self.0);
         out.extend_from_slice(&END[..padding(size)]);
     }
@@ -53,7 +53,7 @@ impl Records {
 /// Splits a name between ustar's prefix and name fields, with the shortest prefix that will do.
 fn split_name(name: &[u8]) -> Option<(&[u8], &[u8])> {
     let Some(earliest) = name.len().checked_sub(101) else { return Some((b"", name)) };
-    let slash = earliest + memchr::memchr(b'/', &name[earliest..name.len() - 1])?;
+    let slash = earliest + name[earliest..name.len() - 1].find_byte(b'/')?;
     (slash <= 155).then(|| (&name[..slash], &name[slash + 1..]))
 }
 
@@ -76,24 +76,37 @@ struct Fields<'a> {
     device: (u32, u32),
 }
 
+/// Writes `value` in octal, with leading zeros, and a NUL in the field's last byte.
+fn fill_octal(field: &mut [u8], mut value: u64) {
+    let digits = field.len() - 1;
+    for digit in field[..digits].iter_mut().rev() {
+        *digit = b'0' + (value % 8) as u8;
+        value /= 8;
+    }
+    field[digits] = 0;
+}
+
 impl Fields<'_> {
-    fn write(&self, entry_type: EntryType, out: &mut Vec<u8>) {
-        let mut header = Header::new_ustar();
-        header.set_entry_type(entry_type);
-        header.set_mode(self.mode);
-        header.set_uid(self.uid);
-        header.set_gid(self.gid);
-        header.set_size(self.size);
-        header.set_mtime(self.mtime);
-        if let Some(ustar) = header.as_ustar_mut() {
-            fill(&mut ustar.prefix, self.prefix);
-            fill(&mut ustar.name, self.name);
-            fill(&mut ustar.linkname, self.link);
-            ustar.set_device_major(self.device.0);
-            ustar.set_device_minor(self.device.1);
-        }
-        header.set_cksum();
-        out.extend_from_slice(header.as_bytes());
+    /// Appends the header block, at the offsets that POSIX gives.
+    fn write(&self, type_flag: u8, out: &mut Vec<u8>) {
+        let mut block = [0; SIZE];
+        fill(&mut block[..100], self.name);
+        fill_octal(&mut block[100..108], self.mode.into());
+        fill_octal(&mut block[108..116], self.uid);
+        fill_octal(&mut block[116..124], self.gid);
+        fill_octal(&mut block[124..136], self.size);
+        fill_octal(&mut block[136..148], self.mtime);
+        block[156] = type_flag;
+        fill(&mut block[157..257], self.link);
+        fill(&mut block[257..265], b"ustar\x0000");
+        fill_octal(&mut block[329..337], self.device.0.into());
+        fill_octal(&mut block[337..345], self.device.1.into());
+        fill(&mut block[345..500], self.prefix);
+        // The checksum counts its own field as spaces.
+        block[CHECKSUM].fill(b' ');
+        let checksum: u32 = block.iter().copied().map(u32::from).sum();
+        fill_octal(&mut block[CHECKSUM], checksum.into());
+        out.extend_from_slice(&block);
     }
 }
 
@@ -115,7 +128,7 @@ pub fn late_record(record: &[u8], out: &mut Vec<u8>) {
     for part in record.chunks(LONGEST_RECORD) {
         let mut records = Records::default();
         records.push(b"comment", &[RECORD_PREFIX, part].concat());
-        records.write(LATE_RECORD_NAME, EntryType::XGlobalHeader, out);
+        records.write(LATE_RECORD_NAME, b'g', out);
     }
     out.extend(END);
 }
@@ -123,7 +136,9 @@ pub fn late_record(record: &[u8], out: &mut Vec<u8>) {
 /// Appends all that comes before `member`'s data, with a pack's `record` if one is given. The path is normalized, and
 /// the member is not a socket.
 pub fn header(member: &Member, record: Option<&[u8]>, out: &mut Vec<u8>) {
-    let (meta, map, mut records) = (&member.meta, sparse_map(member), Records::default());
+    let meta = &member.meta;
+    let map = sparse_map(member);
+    let mut records = Records::default();
     let stand_in;
     let name = if map.is_some() {
         records.push(b"GNU.sparse.major", b"1");
@@ -186,17 +201,17 @@ pub fn header(member: &Member, record: Option<&[u8]>, out: &mut Vec<u8>) {
         records.push(b"comment", &[RECORD_PREFIX, record].concat());
     }
     if !records.0.is_empty() {
-        records.write(b"PaxHeader", EntryType::XHeader, out);
+        records.write(b"PaxHeader", b'x', out);
     }
-    let entry_type = match meta.kind {
-        _ if member.hard_link => EntryType::Link,
-        Kind::File => EntryType::Regular,
-        Kind::Dir => EntryType::Directory,
-        Kind::Symlink => EntryType::Symlink,
-        Kind::Char => EntryType::Char,
-        Kind::Block => EntryType::Block,
-        Kind::Fifo | Kind::Socket => EntryType::Fifo,
+    let type_flag = match meta.kind {
+        _ if member.hard_link => b'1',
+        Kind::File => b'0',
+        Kind::Dir => b'5',
+        Kind::Symlink => b'2',
+        Kind::Char => b'3',
+        Kind::Block => b'4',
+        Kind::Fifo | Kind::Socket => b'6',
     };
-    fields.write(entry_type, out);
+    fields.write(type_flag, out);
     out.extend(map.into_iter().flat_map(|(map, _)| map));
 }

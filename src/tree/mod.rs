@@ -2,7 +2,6 @@
 
 mod build;
 pub mod links;
-pub mod objections;
 mod walk;
 mod xattrs;
 

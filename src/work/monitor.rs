@@ -1,5 +1,6 @@
 //! Watching and stopping long work from another thread.
 
+use crate::model::trouble::Cancelled;
 use parking_lot::Mutex;
 use std::io;
 use std::sync::Arc;
@@ -43,6 +44,6 @@ impl Monitor {
     /// Counts `bytes` as done, and fails if the work was cancelled.
     pub(crate) fn advance(&self, bytes: u64) -> io::Result<()> {
         self.0.done.fetch_add(bytes, Relaxed);
-        if self.0.cancelled.load(Relaxed) { Err(io::Error::other("interrupted")) } else { Ok(()) }
+        if self.0.cancelled.load(Relaxed) { Err(io::Error::other(Cancelled)) } else { Ok(()) }
     }
 }

@@ -11,6 +11,7 @@ use crate::host::stored::{self, Stored};
 use crate::host::{self};
 use crate::model::limits;
 use crate::model::member::{Kind, Time};
+use crate::model::mount_error::MountError;
 use crate::model::path::Escaped;
 use crate::tree::Id;
 use crate::work::parallel;
@@ -160,9 +161,7 @@ impl Filesystem for Glue {
         let _ = config.add_capabilities(wanted & config.capabilities());
         // Without this the kernel shows an ACL and goes by the mode, whose group bits are the ACL's mask.
         if self.fs.enforces_acls() && config.add_capabilities(InitFlags::FUSE_POSIX_ACL).is_err() {
-            return Err(io::Error::other(
-                "the archive has ACLs, which this kernel cannot enforce; leave out --allow-other",
-            ));
+            return Err(io::Error::other(MountError::AclsUnsupported));
         }
         if std::env::var_os(ANSWER_OPEN).is_none() {
             self.dispensable =

@@ -1,11 +1,11 @@
 //! Comparing two snapshots.
 
 mod content;
-mod patch;
+pub mod patch;
 
 pub use patch::{FilePatch, patches};
 
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::member::{Kind, Meta};
 use crate::model::path;
 use crate::snapshot::Snapshot;
@@ -93,8 +93,9 @@ pub struct Change {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Change>> {
-    a.require_complete("compare")?;
-    b.require_complete("compare")?;
+    if let Some(finding) = a.incomplete_dump().or(b.incomplete_dump()) {
+        return Err(Error::CannotCompare(Box::new(finding.clone())));
+    }
     let unreadable: BTreeSet<&[u8]> = a.missed.iter().chain(&b.missed).map(|missed| &missed.path[..]).collect();
     let has_gaps = !unreadable.is_empty() || a.git_ignores().is_some() || b.git_ignores().is_some();
     let is_comparable = |&(old, new): &(Option<Id>, Option<Id>)| {

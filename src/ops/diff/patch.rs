@@ -5,6 +5,7 @@ use crate::model::error::{Result, WithPath};
 use crate::model::member::Kind;
 use crate::model::{limits, path};
 use crate::snapshot::Snapshot;
+use bstr::ByteSlice;
 use gix_index::validate::path::component;
 use similar::{ChangeTag, TextDiff};
 use std::io::Write;
@@ -47,7 +48,7 @@ fn blob(
         let mut bytes = vec![0; content.meta.size.min(limits::PATCH_FILE) as usize];
         content
             .read_exact_at(&mut bytes, 0)
-            .map(|()| Some(bytes).filter(|bytes| in_the_way || memchr::memchr(0, bytes).is_none()))
+            .map(|()| Some(bytes).filter(|bytes| in_the_way || bytes.find_byte(0).is_none()))
     };
     let mode = if side.meta.mode & 0o100 != 0 { "100755" } else { "100644" };
     Ok(match side.meta.kind {

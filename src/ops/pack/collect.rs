@@ -5,9 +5,9 @@ use super::output::Sink;
 use super::pieces::{Maker, Piece};
 use super::plan::{Plan, omitted_path};
 use super::tasks::{self, OpenFile, Reading, Task};
-use super::{OnChange, PackReport, Setback};
-use crate::model::error::Warning;
+use super::{AttemptError, OnChange, PackReport};
 use crate::model::record::{PackRecord, Text};
+use crate::model::warning::{Warning, WarningCode};
 use crate::tar::write;
 use crate::tree::Id;
 use crate::work::parallel::{self, Buffers};
@@ -36,7 +36,7 @@ struct Collector<'a, 's> {
     chance: Chance,
 }
 
-pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<PackReport, Setback> {
+pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<PackReport, AttemptError> {
     let (options, buffers) = (plan.options, Buffers::default());
     let threads = options.threads.unwrap_or_else(parallel::threads);
     plan.snapshot.monitor.expect("packing", plan.size);
@@ -59,7 +59,7 @@ pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<Pac
         while let Some(task) = pending.pop_front() {
             collector.take(maker.make(task)?)?.into_iter().rev().for_each(|task| pending.push_front(task));
         }
-        Ok::<(), Setback>(())
+        Ok::<(), AttemptError>(())
     })?;
     collector.require_needed()?;
     let late_record = collector.late_record();
@@ -77,7 +77,7 @@ pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<Pac
 
 impl<'a> Collector<'a, '_> {
     /// Writes `piece`. Returns what its maker left to be done before the next.
-    fn take(&mut self, piece: Piece<'a>) -> Result<Vec<Task<'a>>, Setback> {
+    fn take(&mut self, piece: Piece<'a>) -> Result<Vec<Task<'a>>, AttemptError> {
         self.sum.combine(&piece.sum);
         self.lost.extend(piece.lost);
         if let Some(file) = &piece.ends {
@@ -107,13 +107,13 @@ impl<'a> Collector<'a, '_> {
     }
 
     /// Writes `bytes` to the output, for which `read` bytes of files were read.
-    fn emit(&mut self, bytes: &[u8], read: u64) -> Result<(), Setback> {
+    fn emit(&mut self, bytes: &[u8], read: u64) -> Result<(), AttemptError> {
         self.report.output_size += bytes.len() as u64;
         Ok(self.sink.write(bytes, read)?)
     }
 
     /// Judges a long file, all of which has been read. Most of it has been written too.
-    fn settle(&mut self, file: &OpenFile<'_>) -> Result<(), Setback> {
+    fn settle(&mut self, file: &OpenFile<'_>) -> Result<(), AttemptError> {
         let sum = std::mem::take(&mut self.sum).finalize();
         let Chance { can_start_over, reads_again } = self.chance;
         let warnings = match (file.settle(|| sum)?, self.plan.options.on_change) {
@@ -123,7 +123,7 @@ impl<'a> Collector<'a, '_> {
                 self.lost.push((file.id, file.skipped()));
                 return Err(self.start_over(file.skipped()));
             }
-            (_, OnChange::Fail) => return Err(file.refusal().into()),
+            (_, OnChange::Fail) => return Err(file.error().into()),
             // A stream cannot take back what it has got.
             (_, OnChange::Keep | OnChange::Skip) => file.kept_torn(),
         };
@@ -131,12 +131,12 @@ impl<'a> Collector<'a, '_> {
         Ok(())
     }
 
-    fn start_over(&mut self, cause: Warning) -> Setback {
-        Setback::StartOver { lost: std::mem::take(&mut self.lost), cause }
+    fn start_over(&mut self, cause: Warning) -> AttemptError {
+        AttemptError::StartOver { lost: std::mem::take(&mut self.lost), cause: Box::new(cause) }
     }
 
     /// Fails if a member is lost that another one, already planned, rests on.
-    fn require_needed(&mut self) -> Result<(), Setback> {
+    fn require_needed(&mut self) -> Result<(), AttemptError> {
         let Some((_, warning)) = self.lost.iter().find(|(id, _)| self.plan.needed.contains(id)) else { return Ok(()) };
         let cause = Warning { message: format!("{}, and a link rests on it", warning.message), ..warning.clone() };
         Err(self.start_over(cause))
@@ -148,7 +148,7 @@ impl<'a> Collector<'a, '_> {
         let is_carried = self.plan.carrier.as_ref().is_some_and(|(id, _)| is_written(id));
         let mut record = if is_carried { PackRecord::default() } else { self.plan.record.clone() };
         record.omitted.extend(self.lost.iter().filter_map(|(_, warning)| omitted_path(warning)));
-        let changing = self.report.remarks.iter().filter(|warning| warning.code == Warning::KEPT_CHANGING);
+        let changing = self.report.remarks.iter().filter(|warning| warning.code == WarningCode::KeptChanging);
         record.changing.extend(changing.map(|warning| Text(warning.path.clone())));
         record
     }

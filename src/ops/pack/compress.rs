@@ -3,7 +3,7 @@
 use super::PackOptions;
 use super::pieces::Filling;
 use crate::compress::gzip_pieces::{self, PieceTable};
-use crate::model::error::{Error, Result};
+use crate::model::error::{InvalidOption, Result};
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
 use std::io;
@@ -26,19 +26,14 @@ impl Compression {
     }
 
     /// The level to use, given the one that was asked for.
-    pub(super) fn level(self, asked: Option<i32>) -> Result<i32> {
+    pub(super) fn level(self, asked: Option<i32>) -> Result<i32, InvalidOption> {
         let (usual, highest) = match self {
-            Compression::None if asked.is_some() => {
-                return Err(Error::Unmet(
-                    "a level needs compression: name the output .tar.gz or .tar.zst, or use --compress".into(),
-                ));
-            }
+            Compression::None if asked.is_some() => return Err(InvalidOption::LevelWithoutCompression),
             Compression::None | Compression::Gzip => (6, 9),
             Compression::Zstd => (3, 19),
         };
-        Some(asked.unwrap_or(usual))
-            .filter(|level| (1..=highest).contains(level))
-            .ok_or_else(|| Error::Unmet(format!("the level must be from 1 to {highest}")))
+        let level = asked.unwrap_or(usual);
+        if (1..=highest).contains(&level) { Ok(level) } else { Err(InvalidOption::LevelOutOfRange(highest)) }
     }
 }
 

@@ -11,10 +11,10 @@ mod tasks;
 pub use compress::Compression;
 pub use output::Output;
 
-use crate::model::error::{Error, Result, Warning};
+use crate::model::error::{Error, Result};
 use crate::model::limits::Quotas;
-use crate::model::member::Preserve;
-use crate::model::path::Escaped;
+use crate::model::preserve::Preserve;
+use crate::model::warning::Warning;
 use crate::snapshot::Snapshot;
 use crate::tree::Id;
 use crate::tree::links::OutsideLinks;
@@ -100,18 +100,18 @@ pub struct PackReport {
 }
 
 /// Why one go at writing the archive did not count.
-enum Setback {
+enum AttemptError {
     Failed(Error),
     /// With these members now known to be lost, or after this one changed, another go may succeed.
     StartOver {
         lost: Vec<(Id, Warning)>,
-        cause: Warning,
+        cause: Box<Warning>,
     },
 }
 
-impl From<Error> for Setback {
+impl From<Error> for AttemptError {
     fn from(error: Error) -> Self {
-        Setback::Failed(error)
+        AttemptError::Failed(error)
     }
 }
 
@@ -139,16 +139,10 @@ pub fn pack(snapshot: &Snapshot, output: Output<'_>, options: &PackOptions) -> R
         let chance = Chance { can_start_over: destination.is_atomic(), reads_again: tries < TRIES };
         match destination.write(&snapshot.monitor, |sink| collect::write(&plan, sink, chance)) {
             Ok(report) => return Ok(report),
-            Err(Setback::Failed(error)) => return Err(error),
+            Err(AttemptError::Failed(error)) => return Err(error),
             // This ends: past the first few tries, each leaves out at least one more member.
-            Err(Setback::StartOver { lost: more, .. }) if chance.can_start_over => lost.extend(more),
-            Err(Setback::StartOver { cause, .. }) => {
-                return Err(Error::Unmet(format!(
-                    "{}: {}; pack again when the source is quiet, or --exclude it",
-                    Escaped(&cause.path),
-                    cause.message
-                )));
-            }
+            Err(AttemptError::StartOver { lost: more, .. }) if chance.can_start_over => lost.extend(more),
+            Err(AttemptError::StartOver { cause, .. }) => return Err(Error::SourceChanged(cause)),
         }
     }
     unreachable!("the last try returns")

@@ -2,8 +2,8 @@
 
 use super::plan::Plan;
 use crate::model::acl::{self, Acl};
-use crate::model::error::Warning;
 use crate::model::member::{Kind, Member, Meta, Time, Xattrs};
+use crate::model::warning::Warning;
 use crate::tree::Id;
 
 impl Plan<'_> {

@@ -1,6 +1,6 @@
 //! Where the archive goes: a file that appears whole or not at all, or a stream.
 
-use super::Setback;
+use super::AttemptError;
 use crate::host::{self, NewFile};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::path;
@@ -42,9 +42,7 @@ enum Way<'a> {
 impl<'a> Destination<'a> {
     pub fn new(output: Output<'a>) -> Result<Self> {
         let direct = |file: io::Result<File>, name: &[u8]| match file.with_path(name)? {
-            file if file.is_terminal() => {
-                Err(Error::Unmet("an archive is not written to a terminal; name a file, or redirect the output".into()))
-            }
+            file if file.is_terminal() => Err(Error::OutputIsTerminal),
             file => Ok(Destination {
                 name: name.to_vec(),
                 path: std::fs::read_link(host::proc_path(&file)).ok(),
@@ -61,7 +59,7 @@ impl<'a> Destination<'a> {
             }
             Output::File(given) => given,
             Output::Stdout if host::sys::stdout_was_closed() => {
-                return Err(Error::Unmet("standard output is closed, so the archive has nowhere to go".into()));
+                return Err(Error::OutputIsClosed);
             }
             Output::Stdout => {
                 return direct(io::stdout().as_fd().try_clone_to_owned().map(File::from), b"standard output");
@@ -92,8 +90,8 @@ impl<'a> Destination<'a> {
     pub fn write<T>(
         &mut self,
         monitor: &Monitor,
-        fill: impl FnOnce(&mut Sink<'_>) -> Result<T, Setback>,
-    ) -> Result<T, Setback> {
+        fill: impl FnOnce(&mut Sink<'_>) -> Result<T, AttemptError>,
+    ) -> Result<T, AttemptError> {
         let name = &self.name;
         match &mut self.way {
             Way::Direct(stream, file) => {

@@ -4,8 +4,10 @@ use super::compress::{Compressed, Compressor};
 use super::plan::Plan;
 use super::tasks::{OpenFile, Reading, Task};
 use super::{OnChange, TRIES};
-use crate::model::error::{Result, Warning, WithPath, is_own_trouble};
+use crate::model::error::{Result, WithPath, skip_unreadable};
 use crate::model::member::{Kind, Member, Xattrs};
+use crate::model::trouble::is_own_trouble;
+use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::Opener;
 use crate::tar::write;
 use crate::tree::Id;
@@ -83,7 +85,7 @@ impl<'a> Maker<'a> {
     pub fn make(&mut self, task: Task<'a>) -> Result<Piece<'a>> {
         let mut piece = Piece { tar: Filling::new(self.buffers), ..Piece::default() };
         match task {
-            Task::Lost(id, error) => piece.lost.push((id, Warning::lost(&self.plan.snapshot.tree.path(id), error)?)),
+            Task::Lost(id, error) => piece.lost.push((id, skip_unreadable(&self.plan.snapshot.tree.path(id), error)?)),
             Task::Trailer(bytes) => piece.tar.grow(bytes.len()).copy_from_slice(&bytes),
             Task::Slice(file, range) => {
                 let data = self.add_data(&mut piece, &file, range.clone())?;
@@ -130,7 +132,7 @@ impl<'a> Maker<'a> {
                 }
                 Ok(file) => file,
                 Err(error) => {
-                    piece.lost.push((id, Warning::lost(&self.plan.snapshot.tree.path(id), error)?));
+                    piece.lost.push((id, skip_unreadable(&self.plan.snapshot.tree.path(id), error)?));
                     return Ok(None);
                 }
             };
@@ -142,7 +144,7 @@ impl<'a> Maker<'a> {
                 Reading::Torn if tries == TRIES && on_change == OnChange::Keep => {
                     piece.warnings.extend(file.kept_torn())
                 }
-                Reading::Torn if tries == TRIES && on_change == OnChange::Fail => return Err(file.refusal()),
+                Reading::Torn if tries == TRIES && on_change == OnChange::Fail => return Err(file.error()),
                 Reading::Torn => {
                     (piece.tar.len, piece.members, piece.size, piece.read) = before;
                     if tries < TRIES {
@@ -163,7 +165,8 @@ impl<'a> Maker<'a> {
         }
         match self.opener.xattrs(id) {
             Err(error) if !is_own_trouble(&error) => {
-                let warning = Warning::exception(&tree.path(id), "xattr", format!("its xattrs are left out: {error}"));
+                let warning =
+                    Warning::exception(&tree.path(id), WarningCode::Xattr, format!("its xattrs are left out: {error}"));
                 warnings.extend(is_wanted.then_some(warning));
                 Ok(Xattrs::new())
             }

@@ -1,14 +1,18 @@
 //! Deciding which members are written and what each link says, on the captured graph alone.
 
 use super::{OnChange, PackOptions};
-use crate::model::error::{Error, Result, Warning};
+use crate::model::code::Code;
+use crate::model::error::{Error, Result, skip_unreadable};
+use crate::model::finding::Finding;
 use crate::model::member::{Kind, Xattrs};
 use crate::model::path::{self, Escaped};
 use crate::model::record::{PackRecord, Text};
+use crate::model::strict;
+use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::Snapshot;
 use crate::tar::write::LONGEST_RECORD;
-use crate::tree::links::{OutsideLinks, Resolver, Subset, Verdict};
-use crate::tree::{Id, TOP, Walk, objections};
+use crate::tree::links::{self, OutsideLinks, Resolver, Subset, Verdict};
+use crate::tree::{Id, TOP, Walk};
 use hashbrown::{HashMap, HashSet};
 use std::path::Path;
 
@@ -47,7 +51,7 @@ impl<'a> Plan<'a> {
                 if snapshot.tree.node(id).kind() == Kind::File
                     && let Err(error) = opener.open_whole(id)
                 {
-                    lost.insert(id, Warning::lost(&snapshot.tree.path(id), error)?);
+                    lost.insert(id, skip_unreadable(&snapshot.tree.path(id), error)?);
                 }
             }
             if lost.len() == before {
@@ -87,7 +91,7 @@ impl<'a> Plan<'a> {
                 plan.kept[id as usize] = false;
                 plan.warnings.push(Warning::note(
                     &tree.path(id),
-                    "special-file",
+                    WarningCode::SpecialFile,
                     format!("left out: it is a {}", kind.name()),
                 ));
             }
@@ -108,11 +112,9 @@ impl<'a> Plan<'a> {
                 OnChange::Keep => _ = self.record.changing.insert(path),
                 OnChange::Skip => {
                     self.kept[id as usize] = false;
-                    self.warnings.push(Warning::exception(&path.0, "skipped", format!("left out: {cause}")));
+                    self.warnings.push(Warning::exception(&path.0, WarningCode::Skipped, format!("left out: {cause}")));
                 }
-                OnChange::Fail => {
-                    return Err(Error::Unmet(format!("{}: {cause}. Nothing was written", Escaped(&path.0))));
-                }
+                OnChange::Fail => return Err(Error::TornMember(path.0)),
             }
         }
         Ok(())
@@ -136,13 +138,12 @@ impl<'a> Plan<'a> {
         let mut skipped = Vec::new();
         for link in tree.ids().filter(|&id| self.kept[id as usize] && tree.node(id).kind() == Kind::Symlink) {
             let target = tree.target(link);
-            let refusal =
-                |cause: String| Error::Unmet(format!("{}: {cause}. Nothing was written", Escaped(&tree.path(link))));
             let (code, fault) = match (resolver.verdict(&graph, link), resolver.end(&graph, link)) {
                 (Verdict::Inside, _) => continue,
-                (Verdict::Outside(_), _) => ("outside-link", objections::outside_link(tree, link)),
+                (Verdict::Outside(_), _) => (WarningCode::OutsideLink, links::outside_link(tree, link)),
                 (Verdict::Rebased(_), Some(_)) if options.preserve.links && options.strict => {
-                    return Err(refusal(objections::unportable_link(target)));
+                    let finding = Finding::new(Code::UnportableLink, links::unportable_link(target));
+                    return Err(Error::NotStrict(Box::new(finding.with_member(&tree.path(link)))));
                 }
                 // The archive of a root filesystem is one too, so there an absolute link is right as it stands.
                 (Verdict::Rebased(_), Some(_)) if !options.strict && roots.is_only_inferred(target) => continue,
@@ -156,7 +157,7 @@ impl<'a> Plan<'a> {
                 }
                 // It keeps its text, which will lead outside of an archive that has no root.
                 (Verdict::Rebased(_), None) => {
-                    ("dangling-link", format!("the absolute link to {} ends at no member", Escaped(target)))
+                    (WarningCode::DanglingLink, format!("the absolute link to {} ends at no member", Escaped(target)))
                 }
             };
             let message = match options.outside_links {
@@ -169,8 +170,8 @@ impl<'a> Plan<'a> {
                     format!("{fault} and is kept as it is; strict restorers refuse it")
                 }
                 _ => {
-                    let root = objections::root_hint(self.snapshot.suggested_root().as_deref());
-                    return Err(refusal(format!("{fault}; --outside-links skip leaves it out{root}")));
+                    let suggested_root = self.snapshot.suggested_root();
+                    return Err(Error::CannotPackLink { link: tree.path(link), cause: fault, suggested_root });
                 }
             };
             self.warnings.push(Warning::note(&tree.path(link), code, message));
@@ -198,15 +199,15 @@ impl<'a> Plan<'a> {
             } else if first != id {
                 warnings.push(Warning::note(
                     &tree.path(id),
-                    "hard-link",
+                    WarningCode::HardLink,
                     format!("the hard link to {} is now a copy", Escaped(&tree.path(first))),
                 ));
             }
             if options.strict {
                 let mut member = self.member(id, node.meta(), Xattrs::new(), &mut Vec::new());
                 member.hard_link = is_link;
-                if let Some(objection) = objections::strict_objections(&member).next() {
-                    return Err(Error::Unmet(format!("{objection}, which --strict refuses. Nothing was written")));
+                if let Some(finding) = strict::findings(&member).into_iter().next() {
+                    return Err(Error::NotStrict(Box::new(finding)));
                 }
             }
             (members, size) = (members + 1, size.saturating_add(if is_link { 0 } else { node.size() }));
@@ -220,10 +221,13 @@ impl<'a> Plan<'a> {
 
     pub fn require_within_quotas(&self, members: u64, size: u64) -> Result<()> {
         let quotas = self.options.quotas;
-        let passed = (members > quotas.members)
-            .then(|| quotas.members_passed())
-            .or_else(|| (size > quotas.size).then(|| quotas.size_passed()));
-        passed.map_or(Ok(()), |passed| Err(Error::Unmet(passed.to_string())))
+        if members > quotas.members {
+            return Err(Error::PackTooLarge(Box::new(Finding::too_many_members(quotas.members))));
+        }
+        if size > quotas.size {
+            return Err(Error::PackTooLarge(Box::new(Finding::too_large(quotas.size))));
+        }
+        Ok(())
     }
 
     /// The members to write, in their order.
@@ -256,5 +260,6 @@ impl<'a> Plan<'a> {
 
 /// The path of the member that `remark` leaves out, if that is still there to be spared.
 pub fn omitted_path(warning: &Warning) -> Option<Text> {
-    matches!(warning.code, "unreadable" | "special-file" | "skipped").then(|| Text(warning.path.clone()))
+    matches!(warning.code, WarningCode::Unreadable | WarningCode::SpecialFile | WarningCode::Skipped)
+        .then(|| Text(warning.path.clone()))
 }

@@ -2,11 +2,12 @@
 
 use super::plan::Plan;
 use crate::blob::fit;
-use crate::model::error::{Error, Result, Warning, WithPath};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::hint::Hint;
 use crate::model::limits;
 use crate::model::member::{Extent, Member};
-use crate::model::path::Escaped;
 use crate::model::tar_block::SIZE;
+use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::{Content, Opener};
 use crate::tree::Id;
 use std::io;
@@ -64,8 +65,8 @@ impl<'a> OpenFile<'a> {
             if data < stored && preserve.sparse && extents.len() < limits::EXTENTS {
                 (member.extents, stored) = (Some(extents), data);
             } else if data < stored {
-                let message = "its holes are written as zeros; see --preserve sparse";
-                warnings.push(Warning::note(&member.path, "holes", message));
+                let message = "its holes are written as zeros";
+                warnings.push(Warning::note(&member.path, WarningCode::Holes, message).with_hint(Hint::PreserveSparse));
             }
         }
         let is_newer = (content.meta.size, content.meta.mtime) != (node.size(), node.meta().mtime);
@@ -113,10 +114,10 @@ impl<'a> OpenFile<'a> {
         let mut warnings = self.warnings.clone();
         if grew {
             let message = format!("grew during the pack; taken at the {size} bytes that it had when opened");
-            warnings.push(Warning::exception(path, "grew", message));
+            warnings.push(Warning::exception(path, WarningCode::Grew, message));
         } else if self.is_newer {
             let message = format!("changed during the pack; taken as it was when opened, at {size} bytes");
-            warnings.push(Warning::exception(path, "changed", message));
+            warnings.push(Warning::exception(path, WarningCode::Changed, message));
         }
         Ok(Reading::Whole(warnings))
     }
@@ -124,21 +125,19 @@ impl<'a> OpenFile<'a> {
     /// The warnings for a file that is stored although it was torn.
     pub fn kept_torn(&self) -> Vec<Warning> {
         let message = "it kept changing, and is stored as last read, which may be no state that it ever had";
-        let torn = Warning::exception(&self.member.path, Warning::KEPT_CHANGING, message);
+        let torn = Warning::exception(&self.member.path, WarningCode::KeptChanging, message);
         self.warnings.iter().cloned().chain([torn]).collect()
     }
 
     /// The warning for one that is left out for that.
     pub fn skipped(&self) -> Warning {
-        Warning::exception(&self.member.path, "skipped", "left out: it kept changing")
+        Warning::exception(&self.member.path, WarningCode::Skipped, "left out: it kept changing")
     }
 
-    /// The error where it may be neither.
-    pub fn refusal(&self) -> Error {
-        Error::Unmet(format!(
-            "{}: it kept changing while it was read; pack again when the source is quiet, or --exclude it",
-            Escaped(&self.member.path)
-        ))
+    /// The error for a file that may be neither stored nor left out.
+    pub fn error(&self) -> Error {
+        let message = "it kept changing while it was read";
+        Error::SourceChanged(Box::new(Warning::exception(&self.member.path, WarningCode::KeptChanging, message)))
     }
 
     fn checksum(&self) -> io::Result<u32> {

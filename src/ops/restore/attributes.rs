@@ -4,9 +4,9 @@ use super::owners::{Owners, Ownership};
 use super::plan::Plan;
 use crate::host;
 use crate::model::acl::{self, Acl};
-use crate::model::error::Warning;
 use crate::model::member::{Kind, Meta, SET_GROUP_ID, SET_ID, Xattrs};
 use crate::model::path::Escaped;
+use crate::model::warning::{Warning, WarningCode};
 use crate::tree::Id;
 use rustix::fs::{AtFlags, CWD, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid, XattrFlags};
 use rustix::io::Errno;
@@ -187,7 +187,7 @@ impl Attributes<'_> {
             let is_opened_up = before.mode & 0o200 == 0 && handle.set_mode(before.mode | 0o200).is_ok();
             self.give_xattrs(handle, &due.surplus, &mut notes);
             if is_opened_up {
-                notes.unless_done("mode", "its mode is", handle.set_mode(before.mode));
+                notes.unless_done(WarningCode::Mode, "its mode is", handle.set_mode(before.mode));
             }
         }
         if due.access && self.meta.kind != Kind::Symlink {
@@ -195,7 +195,7 @@ impl Attributes<'_> {
         }
         let is_touched = self.plan.options.touch && self.meta.kind != Kind::Dir && self.plan.writes(self.id);
         if due.time && !is_touched {
-            notes.unless_done("time", "its time is", handle.set_mtime(&self.meta));
+            notes.unless_done(WarningCode::Time, "its time is", handle.set_mtime(&self.meta));
         }
         Ok(())
     }
@@ -210,7 +210,11 @@ impl Attributes<'_> {
         let Err(error) = handle.set_owner((uid, gid)) else { return new };
         // An owner that was only inherited has not been lost.
         if self.plan.are_owners_asked_for() || matches!(self.plan.owners, Owners::Stored) {
-            notes.add("owner", format!("its owner is not restored: {error}"), self.plan.are_owners_asked_for());
+            notes.add(
+                WarningCode::Owner,
+                format!("its owner is not restored: {error}"),
+                self.plan.are_owners_asked_for(),
+            );
         }
         old
     }
@@ -218,13 +222,13 @@ impl Attributes<'_> {
     fn give_xattrs(&self, handle: Handle<'_>, surplus: &[Vec<u8>], notes: &mut Notes<'_>) {
         for name in surplus {
             if let Err(error) = handle.remove_xattr(name) {
-                notes.add("xattr", format!("the xattr {} is not removed: {error}", Escaped(name)), true);
+                notes.add(WarningCode::Xattr, format!("the xattr {} is not removed: {error}", Escaped(name)), true);
             }
         }
         for (name, value) in self.xattrs.iter().filter(|(name, _)| name != acl::ACCESS) {
             if !is_of_linux(name) {
                 notes.add(
-                    "xattr",
+                    WarningCode::Xattr,
                     format!("the xattr {} is dropped: Linux has none of its kind", Escaped(name)),
                     false,
                 );
@@ -232,7 +236,11 @@ impl Attributes<'_> {
                 notes.warnings.extend(Warning::dropped_xattr(&self.plan.path(self.id), name));
             } else if let Err(error) = handle.set_xattr(name, value) {
                 let is_exception = name != acl::DEFAULT || self.plan.options.preserve.xattrs;
-                notes.add("xattr", format!("the xattr {} is not restored: {error}", Escaped(name)), is_exception);
+                notes.add(
+                    WarningCode::Xattr,
+                    format!("the xattr {} is not restored: {error}", Escaped(name)),
+                    is_exception,
+                );
             }
         }
     }
@@ -264,12 +272,12 @@ impl Attributes<'_> {
             let set = handle.set_xattr(acl::ACCESS, &access.to_xattr());
             has_acl = set.is_ok();
             if let Err(error) = set {
-                notes.add("acl", format!("its ACL is not restored: {error}"), plan.options.preserve.xattrs);
+                notes.add(WarningCode::Acl, format!("its ACL is not restored: {error}"), plan.options.preserve.xattrs);
                 access.lose_named_entries();
             }
         }
         if !has_acl && self.must_have_no_acl(handle) {
-            notes.unless_done("mode", "its mode is", handle.remove_xattr(acl::ACCESS));
+            notes.unless_done(WarningCode::Mode, "its mode is", handle.remove_xattr(acl::ACCESS));
         }
         let mut mode = access.apply_to(self.special_bits(owner));
         if mode & 0o777 != self.meta.mode & 0o777 {
@@ -282,7 +290,7 @@ impl Attributes<'_> {
         if self.meta.kind == Kind::Dir && !plan.is_rollback() {
             mode |= before.mode & SET_GROUP_ID;
         }
-        notes.unless_done("mode", "its mode is", handle.set_mode(mode));
+        notes.unless_done(WarningCode::Mode, "its mode is", handle.set_mode(mode));
     }
 }
 
@@ -298,12 +306,12 @@ struct Notes<'a> {
 }
 
 impl Notes<'_> {
-    fn add(&mut self, code: &'static str, message: String, is_exception: bool) {
+    fn add(&mut self, code: WarningCode, message: String, is_exception: bool) {
         let path = self.attributes.plan.path(self.attributes.id);
         self.warnings.push(Warning { is_exception, ..Warning::note(&path, code, message) });
     }
 
-    fn unless_done(&mut self, code: &'static str, what: &str, result: Result<(), Errno>) {
+    fn unless_done(&mut self, code: WarningCode, what: &str, result: Result<(), Errno>) {
         if let Err(error) = result {
             self.add(code, format!("{what} not restored: {}", host::proc_error(error)), true);
         }

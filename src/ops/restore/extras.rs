@@ -4,9 +4,13 @@ use super::opened_up::OpenedUp;
 use super::plan::Plan;
 use super::{Action, guards};
 use crate::host::{self, Beneath};
-use crate::model::error::{Result, Warning, WithPath, is_own_trouble};
+use crate::model::error::{Result, WithPath};
+use crate::model::hint::Hint;
 use crate::model::member::Kind;
-use crate::model::path::{self, Escaped};
+use crate::model::obstacle::Obstacle;
+use crate::model::path;
+use crate::model::trouble::is_own_trouble;
+use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::omit::{HostRepository, Omissions};
 use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
@@ -81,7 +85,7 @@ pub fn find(plan: &mut Plan<'_>, opened_up: &mut OpenedUp<'_>) -> Result<()> {
     }
     for id in blocked {
         let message = "left out: a directory has its name, and holds something that is to be spared";
-        plan.leave_out(id, Warning::exception(&plan.path(id), "in-the-way", message));
+        plan.leave_out(id, Warning::exception(&plan.path(id), WarningCode::InTheWay, message));
     }
     plan.extras =
         candidates.into_iter().filter(|candidate| !candidate.stays).map(|candidate| candidate.extra).collect();
@@ -106,7 +110,7 @@ impl Search<'_, '_> {
             Err(error) => {
                 self.warnings.push(Warning::exception(
                     &visit.path,
-                    "not-removed",
+                    WarningCode::NotRemoved,
                     format!("it cannot be listed: {error}"),
                 ));
                 // Whatever it holds stays.
@@ -158,13 +162,13 @@ impl Search<'_, '_> {
     /// Refuses to replace a tree that holds the source, or a directory on another `device`.
     fn require_removable(&self, path: &[u8], is_source: bool, device: Option<u64>) -> Result<()> {
         let own_device = self.plan.found(TOP).map(|top| top.file.0);
-        let why = match device {
-            _ if is_source => "it holds the source",
-            _ if self.plan.mount_points.contains(path) => "it holds a mount point",
-            Some(_) if device != own_device => "it holds a subvolume",
+        let obstacle = match device {
+            _ if is_source => Obstacle::HoldsSource(path.to_vec()),
+            _ if self.plan.mount_points.contains(path) => Obstacle::HoldsMountPoint(path.to_vec()),
+            Some(_) if device != own_device => Obstacle::HoldsSubvolume(path.to_vec()),
             _ => return Ok(()),
         };
-        Err(guards::refusal(self.plan, format_args!("{why}, {}; --delete rolls it back in place", Escaped(path))))
+        Err(guards::refusal(self.plan, obstacle))
     }
 
     /// Goes on into the directory that has the name of the member `id`.
@@ -194,8 +198,8 @@ impl Search<'_, '_> {
         let is_omitted = !is_ours && (self.omissions.contains(&path, is_dir) || self.is_ignored(&path, is_dir));
         let is_rollback = self.plan.is_rollback();
         if is_omitted && !is_rollback && visit.member.is_some() {
-            let message = "deleted, although it was left out of the snapshot; --delete spares it";
-            self.warnings.push(Warning::note(&path, "not-in-snapshot", message));
+            let message = "deleted, although it was left out of the snapshot";
+            self.warnings.push(Warning::note(&path, WarningCode::NotInSnapshot, message).with_hint(Hint::RollBack));
         }
         let stays = is_rollback && (is_closed || is_omitted);
         let in_the_way_of = visit.in_the_way_of;

@@ -5,32 +5,31 @@ use super::plan::Plan;
 use crate::host::mountinfo::{self, MountInfo};
 use crate::host::{self};
 use crate::model::error::{Error, Result};
-use crate::model::path::{self, Escaped, escaped};
+use crate::model::obstacle::Obstacle;
+use crate::model::path;
 use crate::snapshot::Snapshot;
 use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
-use std::fmt::Display;
 use std::path::PathBuf;
 
-fn job(plan: &Plan<'_>) -> String {
-    let verb = if plan.is_rollback() { "roll back" } else { "replace" };
-    format!("{verb} {}", escaped(plan.dest.real))
-}
-
-pub fn refusal(plan: &Plan<'_>, why: impl Display) -> Error {
-    Error::Unmet(format!("cannot {}: {why}. Nothing was changed", job(plan)))
+/// The error that refuses the whole restore.
+pub fn refusal(plan: &Plan<'_>, obstacle: Obstacle) -> Error {
+    let dest = plan.dest.real.to_path_buf();
+    if plan.is_rollback() { Error::CannotRollBack { dest, obstacle } } else { Error::CannotReplace { dest, obstacle } }
 }
 
 /// Refuses a snapshot that may lack members which it should have.
 pub fn require_whole_snapshot(plan: &Plan<'_>) -> Result<()> {
     if plan.options.existing == Existing::Replace && !plan.snapshot.is_whole() {
-        return Err(refusal(plan, "--replace takes the whole snapshot; with paths or exclusions, use --delete"));
+        return Err(refusal(plan, Obstacle::PartialSnapshot));
     }
-    plan.snapshot.require_complete(&job(plan))?;
-    match plan.warnings.iter().find(|warning| warning.code == "salvaged") {
-        Some(warning) => Err(refusal(plan, &warning.message)),
-        None => Ok(()),
+    if let Some(finding) = plan.snapshot.incomplete_dump() {
+        return Err(refusal(plan, Obstacle::IncompleteDump(Box::new(finding.clone()))));
     }
+    if plan.snapshot.is_salvaged() {
+        return Err(refusal(plan, Obstacle::Salvaged));
+    }
+    Ok(())
 }
 
 /// The device and inode of all that `snapshot` is read from, and of the archives behind any of our mounts on the way.
@@ -55,21 +54,16 @@ pub fn require_no_slip(plan: &Plan<'_>) -> Result<()> {
     }
     let tree = &plan.snapshot.tree;
     if tree.sorted(TOP).next().is_none() {
-        return Err(refusal(plan, "the snapshot has no members, so all would be deleted; --force does that"));
+        return Err(refusal(plan, Obstacle::EmptySnapshot));
     }
     let in_common = |dir: Id| names.iter().filter(|(name, _)| tree.child(dir, name).is_some()).count();
     let real = path::bytes(plan.dest.real);
-    let named_alike = memchr::memchr_iter(b'/', real).filter_map(|slash| tree.lookup(&real[slash + 1..]));
+    let named_alike = path::slashes(real).filter_map(|slash| tree.lookup(&real[slash + 1..]));
     let only_dir = |&dir: &Id| tree.only_entry(dir).filter(|&id| tree.node(id).is_dir());
     let holding_all = std::iter::successors(only_dir(&TOP), only_dir);
     let candidates = named_alike.chain(holding_all).filter(|&id| tree.node(id).is_dir());
     match candidates.max_by_key(|&dir| in_common(dir)).filter(|&dir| in_common(dir) > in_common(TOP)) {
-        Some(dir) => {
-            let path = tree.path(dir);
-            let dir = Escaped(&path);
-            let why = format!("it looks like the snapshot's subdirectory {dir}; give --from {dir}, or else --force");
-            Err(refusal(plan, why))
-        }
+        Some(dir) => Err(refusal(plan, Obstacle::LooksLikeSubdirectory(tree.path(dir)))),
         None => Ok(()),
     }
 }

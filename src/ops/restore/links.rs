@@ -3,11 +3,13 @@
 use super::Action;
 use super::plan::Plan;
 use crate::host::{self, Beneath};
-use crate::model::error::{Error, Result, Warning};
+use crate::model::error::{Error, Result};
+use crate::model::hint::Hint;
 use crate::model::member::Kind;
-use crate::model::path::{self, Escaped};
-use crate::tree::links::{Graph, OutsideLinks, Resolver, Verdict};
-use crate::tree::{Id, TOP, objections};
+use crate::model::path;
+use crate::model::warning::{Warning, WarningCode};
+use crate::tree::links::{self, Graph, OutsideLinks, Resolver, Verdict};
+use crate::tree::{Id, TOP};
 use hashbrown::HashMap;
 use rustix::fs::AtFlags;
 use rustix::io::Errno;
@@ -55,17 +57,12 @@ pub fn judge(plan: &mut Plan<'_>) -> Result<()> {
     // Leaving a link out uncovers whatever has its name, which others may lead through; so go round until none is left out.
     loop {
         for link in outside {
-            let (path, cause) = (tree.path(link), format!("{} the destination", objections::outside_link(tree, link)));
+            let (path, cause) = (tree.path(link), format!("{} the destination", links::outside_link(tree, link)));
             let warning = match options.outside_links {
-                Some(OutsideLinks::Fail) => {
-                    return Err(Error::Unmet(format!("{}: {cause}. Nothing was changed", Escaped(&path))));
-                }
-                Some(_) => Warning::note(&path, "outside-link", format!("left out: {cause}")),
-                None => Warning::exception(
-                    &path,
-                    "outside-link",
-                    format!("left out: {cause}; --preserve links or --outside-links keep creates it"),
-                ),
+                Some(OutsideLinks::Fail) => return Err(Error::CannotRestoreLink { link: path, cause }),
+                Some(_) => Warning::note(&path, WarningCode::OutsideLink, format!("left out: {cause}")),
+                None => Warning::exception(&path, WarningCode::OutsideLink, format!("left out: {cause}"))
+                    .with_hint(Hint::KeepOutsideLinks),
             };
             plan.leave_out(link, warning);
         }

@@ -16,9 +16,11 @@ pub mod write;
 pub use owners::Owner;
 
 use crate::host;
-use crate::model::error::{Error, Result, Warning, WithPath};
-use crate::model::member::{Kind, Preserve};
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::member::Kind;
 use crate::model::path;
+use crate::model::preserve::Preserve;
+use crate::model::warning::Warning;
 use crate::snapshot::Snapshot;
 use crate::tree::links::OutsideLinks;
 use opened_up::OpenedUp;
@@ -141,8 +143,7 @@ pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOpt
     let real = host::real_path(dest).with_path(path::bytes(dest))?;
     let is_dir = real.is_dir() || path::bytes(dest).ends_with(b"/");
     let Some((dir, file_name)) = real.parent().zip(real.file_name()).filter(|_| !is_dir) else {
-        let cause = "the destination is a directory, but --from names a file; give the path that the file is to have";
-        return Err(Error::Unmet(format!("{}: {cause}", path::escaped(dest))));
+        return Err(Error::DestinationIsDirectory(path::bytes(dest).to_vec()));
     };
     // It is the file that is to be replaced, and not the directory around it.
     let is_for_trees = matches!(options.existing, Existing::Replace | Existing::Delete);
@@ -162,10 +163,7 @@ fn restore_into(
     let existing = match host::open_dir(&real) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) if error.kind() == ErrorKind::NotADirectory => {
-            return Err(Error::Unmet(format!(
-                "{}: the destination is not a directory; paths to restore come after it",
-                path::Escaped(name)
-            )));
+            return Err(Error::DestinationIsFile(name.to_vec()));
         }
         opened => Some(opened.with_path(name)?),
     };

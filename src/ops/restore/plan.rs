@@ -6,9 +6,13 @@ use super::owners::Owners;
 use super::write::Outcome;
 use super::{Action, Existing, RestoreOptions, RestoreReport, guards, links, torn, unchanged};
 use crate::host::{self, Beneath, mountinfo};
-use crate::model::error::{Error, Result, Warning, WithPath, is_own_trouble};
+use crate::model::error::{Error, Result, WithPath, skip_unreadable};
+use crate::model::hint::Hint;
 use crate::model::member::{Kind, Meta};
-use crate::model::path::{self, Escaped};
+use crate::model::obstacle::Conflict;
+use crate::model::path;
+use crate::model::trouble::is_own_trouble;
+use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::Snapshot;
 use crate::tree::{Id, TOP, Walk};
 use hashbrown::{HashMap, HashSet};
@@ -151,8 +155,7 @@ impl<'a> Plan<'a> {
             if let Some(longest) =
                 longest_name.filter(|&longest| dest.file_name.unwrap_or(tree.name(id)).len() > longest)
             {
-                let cause = format!("the name is too long for the destination, which takes {longest} bytes");
-                return Err(Error::Unmet(format!("{}: {cause}", Escaped(&tree.path(id)))));
+                return Err(Error::NameTooLong { path: tree.path(id), longest });
             }
             let action = match &mut beneath {
                 Some(beneath) => self.meet(beneath, id).or_else(|error| Err(error).with_path(&self.shown_path(id)))?,
@@ -169,7 +172,7 @@ impl<'a> Plan<'a> {
                 && !snapshot.is_directory()
                 && let Err(error) = opener.open_whole(id)
             {
-                self.leave_out(id, Warning::lost(&tree.path(id), error)?);
+                self.leave_out(id, skip_unreadable(&tree.path(id), error)?);
             }
         }
         conflicts.first().map_or(Ok(()), |&first| Err(self.conflict(first, conflicts.len() - 1)))
@@ -188,16 +191,17 @@ impl<'a> Plan<'a> {
         let (path, kind) = (|| self.snapshot.tree.path(id), self.snapshot.tree.node(id).kind());
         if in_parent == Action::Keep {
             let message = "left out: what the destination keeps in place of its directory is none";
-            return Some(Warning::exception(&path(), "not-a-directory", message));
+            return Some(Warning::exception(&path(), WarningCode::NotADirectory, message));
         }
         if !self.options.preserve.takes(kind) {
-            let how = if kind == Kind::Socket { "" } else { "; --preserve specials restores it" };
-            return Some(Warning::note(&path(), "special-file", format!("left out: it is a {}{how}", kind.name())));
+            let hint = (kind != Kind::Socket).then_some(Hint::PreserveSpecials);
+            let message = format!("left out: it is a {}", kind.name());
+            return Some(Warning::note(&path(), WarningCode::SpecialFile, message).with_hint(hint));
         }
         if self.is_rollback() && !self.mount_points.is_empty() && self.mount_points.contains(&path()) {
             // An empty directory is all that the snapshot has of a mount that was not in use, or not packed.
             let is_exception = kind != Kind::Dir || self.snapshot.tree.sorted(id).next().is_some();
-            let warning = Warning::note(&path(), "mount-point", "left as it is: something is mounted there");
+            let warning = Warning::note(&path(), WarningCode::MountPoint, "left as it is: something is mounted there");
             return Some(Warning { is_exception, ..warning });
         }
         None
@@ -224,7 +228,11 @@ impl<'a> Plan<'a> {
         Ok(match existing {
             Existing::Replace => Some(Action::Create),
             Existing::Delete if self.sources.contains(&found.file) => {
-                self.warnings.push(Warning::note(&path, "own-source", "left as it is: the snapshot is read from it"));
+                self.warnings.push(Warning::note(
+                    &path,
+                    WarningCode::OwnSource,
+                    "left as it is: the snapshot is read from it",
+                ));
                 Some(Action::LeaveOut)
             }
             _ if is_dir && node.is_dir() => Some(Action::Merge),
@@ -240,18 +248,12 @@ impl<'a> Plan<'a> {
 
     /// The refusal for the member `first`, whose name is taken, and for so many `others`.
     fn conflict(&self, first: Id, others: usize) -> Error {
-        let others = if others > 0 { format!(" (and so do {others} more)") } else { String::new() };
-        let (problem, hint) = match self.options.existing {
-            Existing::Overwrite => ("is a directory with entries, and the member is not", "remove it first"),
-            Existing::Delete => ("is no directory, and lies outside the paths that were given", "remove it first"),
-            _ => ("exists already", "use --overwrite or --skip-existing"),
+        let conflict = match self.options.existing {
+            Existing::Overwrite => Conflict::DirectoryWithEntries,
+            Existing::Delete => Conflict::NotADirectory,
+            _ => Conflict::Exists,
         };
-        let deleting = match (self.dest.file_name, self.snapshot.is_whole()) {
-            (None, true) => ", or --delete or --replace to delete all that the snapshot lacks too",
-            _ => "",
-        };
-        let path = self.shown_path(first);
-        Error::Unmet(format!("{} {problem}{others}; {hint}{deleting}. Nothing was changed", Escaped(&path)))
+        Error::NameTaken { path: self.shown_path(first), conflict, others: others as u64 }
     }
 
     fn note_xattr_namespaces(&mut self) {
@@ -274,7 +276,7 @@ impl<'a> Plan<'a> {
         if self.dest.top.is_none() && !self.snapshot.is_partial() {
             let message = "it was left out of the snapshot, or what it held was";
             let omitted = self.snapshot.record.omitted.iter();
-            self.warnings.extend(omitted.map(|path| Warning::note(&path.0, "not-in-snapshot", message)));
+            self.warnings.extend(omitted.map(|path| Warning::note(&path.0, WarningCode::NotInSnapshot, message)));
         }
     }
 

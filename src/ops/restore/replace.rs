@@ -7,10 +7,11 @@ use super::opened_up::OpenedUp;
 use super::plan::Plan;
 use super::write::{self, Outcome, Visibility};
 use crate::host;
-use crate::model::acl;
-use crate::model::error::{Result, Warning, WithPath};
+use crate::model::error::{Result, WithPath};
 use crate::model::member::{Meta, SET_GROUP_ID, Xattrs};
-use crate::model::path::{self, Escaped};
+use crate::model::obstacle::Obstacle;
+use crate::model::warning::{Warning, WarningCode};
+use crate::model::{acl, path};
 use crate::tree::TOP;
 use rustix::fs::{AtFlags, Mode, RenameFlags, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::Errno;
@@ -20,29 +21,27 @@ use std::os::fd::{AsFd, BorrowedFd};
 /// Refuses unless every member that `remarks` leave out was left out on request.
 fn require_equal(plan: &Plan<'_>, warnings: &[Warning]) -> Result<()> {
     let is_unasked = |warning: &&Warning| {
-        (warning.is_exception && warning.code != Warning::KEPT_CHANGING) || warning.code == "special-file"
+        (warning.is_exception && warning.code != WarningCode::KeptChanging) || warning.code == WarningCode::SpecialFile
     };
-    let Some(warning) = warnings.iter().find(is_unasked) else { return Ok(()) };
-    let hint = if warning.code == "outside-link" { ", and skip leaves it out" } else { "" };
-    let (path, message) = (Escaped(&warning.path), &warning.message);
-    Err(refusal(plan, format_args!("it would not equal the snapshot: {path}: {message}{hint}")))
+    match warnings.iter().find(is_unasked) {
+        Some(warning) => Err(refusal(plan, Obstacle::WouldDiffer(Box::new(warning.clone())))),
+        None => Ok(()),
+    }
 }
 
 /// Refuses, before any work, a destination that cannot be swapped for a tree that equals the snapshot.
 pub fn require_possible(plan: &Plan<'_>) -> Result<()> {
     let dest = plan.dest.real;
-    let cannot_swap =
-        |why: &dyn std::fmt::Display| refusal(plan, format_args!("{why}; --delete rolls it back in place"));
     if let Some(old) = plan.found(TOP) {
         let in_use = dest.parent().zip(dest.file_name()).filter(|_| !plan.mount_points.contains(&b""[..]));
-        let Some((parent, name)) = in_use else { return Err(cannot_swap(&"it is a mount point")) };
+        let Some((parent, name)) = in_use else { return Err(refusal(plan, Obstacle::IsMountPoint)) };
         if plan.sources.contains(&old.file) {
-            return Err(refusal(plan, "it is the source"));
+            return Err(refusal(plan, Obstacle::IsSource));
         }
         let parent = host::open_dir(parent).with_path(path::bytes(dest))?;
         let before = rustix::fs::fstat(&parent).with_path(path::bytes(dest))?;
         if before.st_dev != old.file.0 {
-            return Err(cannot_swap(&"it is a subvolume"));
+            return Err(refusal(plan, Obstacle::IsSubvolume));
         }
         let lock = Lock::take(parent.as_fd(), name.as_encoded_bytes());
         let tried = lock.and_then(|lock| try_swapping(&lock, name.as_encoded_bytes()));
@@ -54,8 +53,7 @@ pub fn require_possible(plan: &Plan<'_>) -> Result<()> {
         if tried.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
             return tried.with_path(path::bytes(dest));
         }
-        tried
-            .map_err(|error| cannot_swap(&format_args!("it cannot be swapped for another directory here ({error})")))?;
+        tried.map_err(|error| refusal(plan, Obstacle::CannotSwap(error)))?;
     }
     require_equal(plan, &plan.warnings)
 }
@@ -81,13 +79,12 @@ fn try_swapping(lock: &Lock<'_>, name: &[u8]) -> io::Result<()> {
 pub fn swap_in(plan: &Plan<'_>) -> Result<Outcome> {
     let (dest, shown_as) = (plan.dest.real, path::bytes(plan.dest.real));
     let (Some(parent), Some(name)) = (dest.parent(), dest.file_name()) else {
-        return Err(refusal(plan, "it has no name in a directory"));
+        return Err(refusal(plan, Obstacle::IsMountPoint));
     };
     let parent = std::fs::create_dir_all(parent).and_then(|()| host::open_dir(parent)).with_path(shown_as)?;
     let lock = Lock::take(parent.as_fd(), name.as_encoded_bytes()).with_path(shown_as)?;
     let staging = lock.clear("").with_path(shown_as)?;
     rustix::fs::mkdirat(&parent, &staging, Mode::from_raw_mode(0o777)).with_path(shown_as)?;
-    let was_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(dest));
     let swapped = fill(plan, parent.as_fd(), &staging).and_then(|outcome| {
         plan.snapshot.monitor.advance(0).with_path(shown_as)?;
         let how = if plan.dest.top.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
@@ -99,13 +96,9 @@ pub fn swap_in(plan: &Plan<'_>) -> Result<Outcome> {
     let is_taken = swapped.is_err() || plan.dest.top.is_some();
     let cleared = if is_taken { host::remove_tree(parent.as_fd(), staging.as_bytes()) } else { Ok(()) };
     let mut outcome = swapped?;
-    if was_inside {
-        let message = "the current directory was replaced; `cd .` goes to the new one";
-        outcome.warnings.push(Warning::note(b".", "current-directory", message));
-    }
     if let Err(error) = cleared {
         let (place, message) = (dest.with_file_name(staging), format!("the old tree is left here: {error}"));
-        outcome.warnings.push(Warning::exception(path::bytes(&place), "old-tree", message));
+        outcome.warnings.push(Warning::exception(path::bytes(&place), WarningCode::OldTree, message));
     }
     Ok(outcome)
 }
@@ -116,12 +109,7 @@ fn fill(plan: &Plan<'_>, parent: BorrowedFd<'_>, staging: &str) -> Result<Outcom
     let top = host::open_dir_at(parent, staging.as_bytes()).with_path(shown_as)?;
     let handle = Handle::Open(top.as_fd());
     let model = Model::of(plan.dest.top.unwrap_or(top.as_fd())).with_path(shown_as)?;
-    let cannot_keep = |error: Errno| {
-        refusal(
-            plan,
-            format_args!("its owner or its attributes cannot be kept ({error}); --delete rolls it back in place"),
-        )
-    };
+    let cannot_keep = |error: Errno| refusal(plan, Obstacle::CannotKeepAttributes(error.into()));
     model.hand_down(handle).map_err(cannot_keep)?;
     let outcome = write::run(plan, top.as_fd(), Visibility::Staged, OpenedUp::new(Some(top.as_fd())))?;
     require_equal(plan, &outcome.warnings)?;

@@ -2,7 +2,8 @@
 
 use super::Action;
 use super::plan::Plan;
-use crate::model::error::Warning;
+use crate::model::hint::Hint;
+use crate::model::warning::{Warning, WarningCode};
 
 /// What SQLite adds to a database's name for the files that are of one state with it.
 const COMPANIONS: [&[u8]; 4] = [b"", b"-wal", b"-shm", b"-journal"];
@@ -13,12 +14,13 @@ pub fn keep_what_is_there(plan: &mut Plan<'_>) {
         let Some(id) = snapshot.tree.lookup(&path.0).filter(|&id| plan.writes(id)) else { continue };
         if plan.found_alike(id).is_some() && !plan.options.force {
             plan.set(id, Action::Keep);
-            let message = "left as it is: the member kept changing while it was packed; --force restores it";
-            plan.warnings.push(Warning::exception(&plan.path(id), Warning::KEPT_CHANGING, message));
+            let message = "left as it is: the member kept changing while it was packed";
+            plan.warnings
+                .push(Warning::exception(&plan.path(id), WarningCode::KeptChanging, message).with_hint(Hint::Force));
             keep_companions(plan, &path.0);
         } else {
             let message = "it kept changing while it was packed, so it may hold no state that it ever had";
-            plan.warnings.push(Warning::note(&plan.path(id), Warning::KEPT_CHANGING, message));
+            plan.warnings.push(Warning::note(&plan.path(id), WarningCode::KeptChanging, message));
         }
     }
 }
@@ -33,7 +35,7 @@ fn keep_companions(plan: &mut Plan<'_>, kept: &[u8]) {
         let member = plan.snapshot.tree.lookup(&path).filter(|&id| !plan.snapshot.tree.node(id).is_dir());
         let Some(id) = member.filter(|&id| plan.writes(id)) else { continue };
         plan.set(id, if plan.found_alike(id).is_some() { Action::Keep } else { Action::LeaveOut });
-        let message = "not restored: it belongs with a file that kept changing; --force restores both";
-        plan.warnings.push(Warning::exception(&path, Warning::KEPT_CHANGING, message));
+        let message = "not restored: it belongs with a file that kept changing";
+        plan.warnings.push(Warning::exception(&path, WarningCode::KeptChanging, message).with_hint(Hint::ForceBoth));
     }
 }

@@ -50,7 +50,9 @@ impl Holder {
         let has_index = !candidates.is_empty();
         match self.add_saved(&mut candidates) {
             // Beside an index, `manifest.json` need be neither there nor sound.
-            Err(Error::Refused { .. } | Error::Unmet(_)) if has_index || self.find("manifest.json").is_err() => {
+            Err(Error::Refused { .. } | Error::PartlyUnreadable { .. })
+                if has_index || self.find("manifest.json").is_err() =>
+            {
                 Ok(candidates)
             }
             added => added.map(|()| candidates),

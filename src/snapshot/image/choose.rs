@@ -3,8 +3,7 @@
 use super::candidates::Candidate;
 use super::platform::Platform;
 use crate::model::error::{Error, Result};
-use crate::model::path::Escaped;
-use crate::snapshot::options::ImageChoice;
+use crate::model::image_choice::ImageChoice;
 
 impl Candidate {
     /// A tag matches a whole name, or one with its registry, its repository or `:latest` left off.
@@ -20,9 +19,9 @@ impl Candidate {
         !self.is_artifact && !self.stacks.is_empty()
     }
 
-    fn as_options(&self) -> String {
+    fn as_choice(&self) -> ImageChoice {
         let tag = self.names.first().unwrap_or(&self.id);
-        format!("--tag {} --platform {}", Escaped(tag.as_bytes()), Escaped(self.platform.to_string().as_bytes()))
+        ImageChoice { tag: Some(tag.clone()), platform: Some(self.platform.to_string()) }
     }
 }
 
@@ -55,14 +54,12 @@ pub fn choose<'a>(candidates: &'a [Candidate], choice: &ImageChoice, name: &[u8]
     let best = matching.iter().map(|candidate| suitability(candidate)).max();
     matching.retain(|candidate| Some(suitability(candidate)) == best);
 
-    let problem = match matching[..] {
-        [] => "no image matches",
-        [only] => return Ok(only),
-        [first, ..] if usable.is_empty() => return Ok(first),
-        _ => "there are several images",
-    };
-    let choices: Vec<_> =
-        candidates.iter().filter(|candidate| candidate.is_usable()).map(Candidate::as_options).collect();
-    let choices = if choices.is_empty() { "none".into() } else { choices.join(", ") };
-    Err(Error::Unmet(format!("{}: {problem}; the choices are: {choices}", Escaped(name))))
+    match matching[..] {
+        [only] => Ok(only),
+        [first, ..] if usable.is_empty() => Ok(first),
+        _ => {
+            let choices = candidates.iter().filter(|candidate| candidate.is_usable()).map(Candidate::as_choice);
+            Err(Error::ImageNotChosen { path: name.to_vec(), matches: matching.len(), choices: choices.collect() })
+        }
+    }
 }

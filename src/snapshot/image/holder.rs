@@ -2,11 +2,13 @@
 
 use super::documents::Descriptor;
 use crate::blob::ReadAt;
+use crate::model::code::Code;
 use crate::model::error::{Error, Result, WithPath};
-use crate::model::finding::{Code, Finding};
+use crate::model::finding::Finding;
 use crate::model::limits;
 use crate::model::member::Kind;
 use crate::model::path::{self, Escaped};
+use crate::model::warning::Warning;
 use crate::snapshot::content::Content;
 use crate::snapshot::part::Part;
 use crate::snapshot::{Snapshot, digest};
@@ -39,24 +41,16 @@ impl ReadAt for Nested {
     }
 }
 
-/// The refusal of the image `name`.
-pub fn refusal(name: &[u8], cause: &str) -> Error {
-    let first = Box::new(Finding::new(Code::BadImage, Escaped(cause.as_bytes()).to_string()));
-    Error::Refused { archive: name.to_vec(), first, others: 0 }
-}
-
 impl Holder {
+    /// The refusal of the image. `cause` may quote the image's own files.
     pub fn refuse(&self, cause: &str) -> Error {
+        let cause = Escaped(cause.as_bytes()).to_string();
         // What could not be looked at may be the very thing that seems to be lacking.
-        match self.snapshot.missed.first() {
-            Some(missed) => Error::Unmet(format!(
-                "{}: {}: {}",
-                Escaped(&path::join(&self.name, &missed.path)),
-                missed.message,
-                Escaped(cause.as_bytes())
-            )),
-            None => refusal(&self.name, cause),
-        }
+        let Some(warning) = self.snapshot.missed.first() else {
+            return Error::refused(&self.name, Finding::new(Code::BadImage, cause));
+        };
+        let unreadable = Warning { path: path::join(&self.name, &warning.path), ..warning.clone() };
+        Error::PartlyUnreadable { problem: cause, unreadable: Box::new(unreadable) }
     }
 
     /// The file at `path`, or why there is none. Links are followed inside the image only: `docker save` makes one for

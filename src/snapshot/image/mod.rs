@@ -9,21 +9,26 @@ mod recognize;
 
 pub use recognize::is_image_directory;
 
-use super::options::{ImageChoice, OpenOptions};
+use super::options::OpenOptions;
 use super::part::Part;
 use super::validate::Purpose;
 use super::{Snapshot, archive, directory};
 use crate::compress::BlockCache;
-use crate::model::error::{Result, WithPath};
-use crate::model::finding::Code;
+use crate::model::code::Code;
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::finding::Finding;
+use crate::model::hint::Hint;
+use crate::model::image_choice::ImageChoice;
 use crate::model::limits::Quotas;
 use crate::model::path;
 use holder::Holder;
 use std::path::Path;
 use std::sync::Arc;
 
-const NOT_AN_IMAGE: &str = "not a container image: it is no OCI layout, and has no manifest.json from `docker save`; \
-                            leave out --image to open it as it is";
+fn not_an_image(name: &[u8]) -> Error {
+    let cause = "not a container image: it is no OCI layout, and has no manifest.json from `docker save`";
+    Error::refused(name, Finding::new(Code::BadImage, cause).with_hint(Hint::OpenAsPlainTree))
+}
 
 pub fn open(source: &Path, choice: &ImageChoice, options: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
     let cache = BlockCache::new(options.cache_size);
@@ -55,7 +60,7 @@ fn open_holder(source: &Path, options: &OpenOptions, purpose: Purpose, cache: &A
     let name = path::bytes(source).to_vec();
     if super::open::is_directory(source)? {
         if !is_image_directory(source).with_path(&name)? {
-            return Err(holder::refusal(&name, NOT_AN_IMAGE));
+            return Err(not_an_image(&name));
         }
         let snapshot = directory::capture(source, &Default::default(), &plain)?;
         return Ok(Holder { snapshot: Arc::new(snapshot), part: None, name });
@@ -65,7 +70,7 @@ fn open_holder(source: &Path, options: &OpenOptions, purpose: Purpose, cache: &A
     snapshot.require_accepted(source, &plain)?;
     snapshot.save_index();
     if !snapshot.holds_image().with_path(&name)? {
-        return Err(holder::refusal(&name, NOT_AN_IMAGE));
+        return Err(not_an_image(&name));
     }
     Ok(Holder { snapshot: Arc::new(snapshot), part: Some(part), name })
 }

@@ -2,10 +2,10 @@
 
 use super::patterns::{is_in_git, parse, verdict};
 use crate::host;
-use crate::model::error::is_own_trouble;
 use crate::model::limits;
 use crate::model::path::{self, Escaped};
 use crate::model::record::{IgnoreFiles, PackRecord, Rule, RuleKind, Text};
+use crate::model::trouble::is_own_trouble;
 use etcetera::BaseStrategy;
 use gix_glob::Pattern;
 use gix_glob::pattern::Case;
@@ -88,7 +88,7 @@ impl GitIgnores {
             return true;
         }
         let mut levels = Vec::new();
-        for end in memchr::memrchr_iter(b'/', path).chain([0]) {
+        for end in path::slashes(path).rev().chain([0]) {
             let Some(level) = self.levels.get(&path[..end]) else { continue };
             levels.push((level, path[end..].strip_prefix(b"/").unwrap_or(path)));
             if level.files.starts_repository {
@@ -238,7 +238,7 @@ impl HostRepository {
             return Ok(alone);
         }
         let mut within = HostRepository::starting_at(outermost, below);
-        for end in [0].into_iter().chain(memchr::memchr_iter(b'/', below)) {
+        for end in [0].into_iter().chain(path::slashes(below)) {
             let dir = outermost.join(path::host(&below[..end]));
             let has =
                 |name: &[u8]| dir.join(path::host(name)).symlink_metadata().is_ok_and(|found| !found.is_symlink());

@@ -1,6 +1,7 @@
 //! Patterns in gitignore syntax, and the globs that a PATH may be.
 
 use crate::model::path;
+use bstr::ByteSlice;
 use gix_glob::Pattern;
 use gix_glob::pattern::Case;
 use gix_glob::wildmatch::Mode;
@@ -22,7 +23,7 @@ pub(super) fn parse(text: &[u8]) -> impl Iterator<Item = Pattern> + '_ {
 
 /// Whether the last of `patterns` that matches leaves `path` out, or takes it back in. `None` if none matches.
 pub(super) fn verdict(patterns: &[Pattern], path: &[u8], is_dir: bool, case: Case) -> Option<bool> {
-    let name_start = memchr::memrchr(b'/', path).map(|slash| slash + 1);
+    let name_start = path.rfind_byte(b'/').map(|slash| slash + 1);
     let matches = |pattern: &&Pattern| {
         pattern.matches_repo_relative_path(path.into(), name_start, Some(is_dir), case, Mode::NO_MATCH_SLASH_LITERAL)
     };
@@ -64,7 +65,7 @@ impl Exclusions {
 
     pub(super) fn from_text(text: Vec<u8>) -> Exclusions {
         let spells_git = |pattern: &Pattern| {
-            let mut ends = memchr::memmem::find_iter(&pattern.text, b".git").map(|start| start + 4);
+            let mut ends = pattern.text.find_iter(".git").map(|start| start + 4);
             ends.any(|end| !pattern.text.get(end).is_some_and(u8::is_ascii_alphanumeric))
         };
         Exclusions { all: parse(&text).collect(), for_git: parse(&text).filter(spells_git).collect(), text }

@@ -1,26 +1,10 @@
 //! What follows an end marker: padding, a stale record, another archive, or the zeros of a download that stopped.
 
-use super::{BLOCK, Scanner, Stop, stop};
-use crate::model::finding::{Code, Finding};
+use super::state::{BLOCK, EndMarker, ScanError, Scanner, fail};
+use crate::model::code::Code;
 use crate::model::limits;
 use crate::model::tar_block::{RECORD, SIZE};
-
-/// An end marker, and what has come since.
-pub struct End {
-    offset: u64,
-    /// The first bytes after it that are not zeros.
-    junk: Option<u64>,
-    /// The first of those that are not a stale copy either.
-    fresh_junk: Option<u64>,
-    /// How many bytes of zeros have come after its first block.
-    zeros: u64,
-}
-
-impl End {
-    pub fn at(offset: u64) -> End {
-        End { offset, junk: None, fresh_junk: None, zeros: 0 }
-    }
-}
+use crate::tar::not_tar;
 
 impl Scanner<'_> {
     /// Looks at a block after an end marker. Returns whether to read it as a member.
@@ -30,11 +14,11 @@ impl Scanner<'_> {
         count: usize,
         is_header: bool,
         is_zero: bool,
-    ) -> Result<bool, Stop> {
+    ) -> Result<bool, ScanError> {
         if is_header && self.is_at_late_record() {
             return self.read_late_record().map(|()| false);
         }
-        let Some(end) = &mut self.end else { return Ok(true) };
+        let Some(end) = &mut self.end_marker else { return Ok(true) };
         // Old writers fill out the last record with what their buffer held before.
         let in_last_record = offset < (end.offset + 2 * BLOCK).next_multiple_of(RECORD);
         if is_zero {
@@ -51,7 +35,7 @@ impl Scanner<'_> {
         let has_too_many_zeros = end.zeros > BLOCK + limits::ZEROS && !self.options.is_device;
         match end.junk {
             Some(_) if (count < SIZE || has_too_many_zeros) && self.headers == 0 => {
-                return stop(Code::NotTar, "data that starts with zeros, such as a disk image");
+                return Err(ScanError::NotTar(not_tar::STARTS_WITH_ZEROS));
             }
             _ if has_too_many_zeros => {
                 let cause = format!(
@@ -59,12 +43,10 @@ impl Scanner<'_> {
                     limits::ZEROS >> 20,
                     end.offset
                 );
-                self.before_zeros.push(std::mem::take(&mut self.previous_data));
-                return stop(Code::TrailingZeros, cause);
+                self.scanned.before_zeros.push(std::mem::take(&mut self.previous_data));
+                return fail(Code::TrailingZeros, cause);
             }
-            Some(junk) if count < SIZE => {
-                self.findings.push(Finding::new(Code::TrailingBytes, "other bytes follow the end marker").at(junk))
-            }
+            Some(junk) if count < SIZE => self.note(Code::TrailingBytes, "other bytes follow the end marker", junk),
             _ if !in_last_record => self.count_size(count as u64)?,
             _ => {}
         }
@@ -72,16 +54,16 @@ impl Scanner<'_> {
     }
 
     /// Decides whether the scan goes on with a header that follows an end marker.
-    fn header_after_end(&mut self) -> Result<(), Stop> {
-        let Some(End { offset, fresh_junk, .. }) = self.end.take() else { return Ok(()) };
+    fn header_after_end(&mut self) -> Result<(), ScanError> {
+        let Some(EndMarker { offset, fresh_junk, .. }) = self.end_marker.take() else { return Ok(()) };
         if !self.options.ignore_zeros {
             self.header.name_into(&mut self.member.path);
             let cause =
                 format!("members follow the end marker at byte {offset}: archives were joined, or a header was zeroed");
-            return stop(Code::MembersAfterEnd, cause);
+            return fail(Code::MembersAfterEnd, cause);
         }
         if let Some(junk) = fresh_junk {
-            self.findings.push(Finding::new(Code::BadHeader, "bytes that are no header lie between members").at(junk));
+            self.note(Code::BadHeader, "bytes that are no header lie between members", junk);
         }
         Ok(())
     }

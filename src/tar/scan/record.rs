@@ -1,15 +1,15 @@
 //! Reading what a pack says of itself: in a comment on its first member, and after its end marker.
 
-use super::{Scanner, Stop};
-use crate::model::finding::{Code, Finding};
+use super::state::{BLOCK, ScanError, Scanner};
+use crate::model::code::Code;
+use crate::model::finding::Finding;
 use crate::model::record::PackRecord;
-use crate::tar::LATE_RECORD_NAME;
-use crate::tar::pax::Pax;
+use crate::tar::pax::{LATE_RECORD_NAME, Pax};
 
 impl Scanner<'_> {
     pub(super) fn take_record(&mut self, text: &[u8]) {
         match PackRecord::decode(text) {
-            Ok(record) => self.record.merge(record),
+            Ok(record) => self.scanned.record.merge(record),
             Err(_) => self.findings.push(Finding::new(Code::BadPax, "the record of what the pack left out is damaged")),
         }
     }
@@ -21,13 +21,13 @@ impl Scanner<'_> {
         self.header.type_flag() == b'g' && name == LATE_RECORD_NAME
     }
 
-    pub(super) fn read_late_record(&mut self) -> Result<(), Stop> {
+    pub(super) fn read_late_record(&mut self) -> Result<(), ScanError> {
         let mut pax = Pax::default();
-        pax.read(&self.extension()?)?;
+        pax.read(&self.read_extension()?)?;
         self.pending.len = 0;
         let part = pax.record.unwrap_or_default();
-        self.count_size(super::BLOCK)?;
-        self.count_kept(part.len() as u64)?;
+        self.count_size(BLOCK)?;
+        self.count_metadata(part.len() as u64)?;
         self.late_record.extend(part);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Making a tree from the members of another, under other names.
 
 use super::place::Warn;
-use super::{Builder, Refusal};
+use super::{AddError, Builder};
 use crate::model::finding::Findings;
 use crate::model::member::Member;
 use crate::model::path;
@@ -13,7 +13,7 @@ use std::io;
 
 impl Builder {
     /// Gives the member `id` of `tree` the name `path` here.
-    fn graft(&mut self, tree: &Tree, id: Id, path: &[u8], warn: Warn<'_>) -> Result<(), Refusal> {
+    fn graft(&mut self, tree: &Tree, id: Id, path: &[u8], warn: Warn<'_>) -> Result<(), AddError> {
         let old = tree.node(id);
         let member = Member {
             meta: old.meta(),
@@ -31,7 +31,7 @@ impl Builder {
 
     /// The same where nothing can be in the way.
     fn graft_freely(&mut self, tree: &Tree, id: Id, path: &[u8]) -> io::Result<()> {
-        self.graft(tree, id, path, &mut drop).or_else(|refusal| refusal.into_finding().map(drop))
+        self.graft(tree, id, path, &mut drop).or_else(|error| error.into_finding().map(drop))
     }
 
     /// A builder that holds the directory `top` of `tree` as its own top. If `top` is no directory, it holds only that.
@@ -50,8 +50,8 @@ impl Builder {
         }
         for path in tree.missing_paths() {
             let Some((dir, name)) = path::strip_prefix(&path, &prefix).map(path::split) else { continue };
-            if let Some(Err(refusal)) = builder.lookup(dir).map(|dir| builder.push_missing(dir, name)) {
-                refusal.into_finding()?;
+            if let Some(Err(error)) = builder.lookup(dir).map(|dir| builder.push_missing(dir, name)) {
+                error.into_finding()?;
             }
         }
         Ok(builder)
@@ -76,7 +76,7 @@ impl<'a> Stripping<'a> {
             let Some(path) = stripping.path(id) else { continue };
             match names.dir_at(&path, 0) {
                 Ok(name) => stripping.members.entry(name).or_default().push(id),
-                Err(refusal) => drop(refusal.into_finding()?),
+                Err(error) => drop(error.into_finding()?),
             }
         }
         stripping.names = names.finish();

@@ -6,8 +6,9 @@
 //! `X` announces a temporary name, for which an empty path then stands.
 
 use super::missing::Unheld;
-use super::{Builder, Refusal};
-use crate::model::finding::{Code, Finding, Findings};
+use super::{AddError, Builder};
+use crate::model::code::Code;
+use crate::model::finding::{Finding, Findings};
 use crate::model::member::Member;
 use crate::model::{limits, path};
 use crate::tree::{Id, Node, TOP};
@@ -83,7 +84,7 @@ impl Builder {
         Ok(true)
     }
 
-    fn apply_renames(&mut self, listing: &[u8]) -> Result<(), Refusal> {
+    fn apply_renames(&mut self, listing: &[u8]) -> Result<(), AddError> {
         let mut listed = HashSet::new();
         // tar can list one chain of renames twice.
         for (from, to) in renames(listing).filter(|&pair| listed.insert(pair)) {
@@ -113,7 +114,7 @@ impl Builder {
     ///
     /// tar fails if a directory with entries has the new name, although that was evidently deleted first. We delete it,
     /// unless the dump before moved one of the two: tar can list such a rename again, and then it is not true.
-    fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<bool, Refusal> {
+    fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<bool, AddError> {
         let Some(id) = self.lookup(from).filter(|&id| id != TOP && self.nodes[id as usize].is_dir()) else {
             return Ok(false);
         };
@@ -204,8 +205,8 @@ impl Builder {
         let Dumps { unheld, has_renames, .. } = std::mem::take(&mut self.dumps);
         let missing = self.missing(&unheld);
         let excluded = self.excluded(&unheld, &missing);
-        if let Err(refusal) = self.mark_missing(missing, findings) {
-            findings.push(refusal.into_finding()?);
+        if let Err(error) = self.mark_missing(missing, findings) {
+            findings.push(error.into_finding()?);
         }
         if has_renames {
             self.put_directories_first(findings);

@@ -4,8 +4,10 @@
 //! level it is. So one dump that lists a file which it does not hold is always incomplete. In a chain, such a file is
 //! taken as excluded where the first dump shows a pattern that accounts for it. `docs/semantics.md` has the rules.
 
-use super::{Builder, Refusal};
-use crate::model::finding::{Code, Finding, Findings};
+use super::{AddError, Builder};
+use crate::model::code::Code;
+use crate::model::finding::{Finding, Findings};
+use crate::model::hint::Hint;
 use crate::model::path::{self, Escaped};
 use crate::tree::{Id, Node, TOP};
 use hashbrown::{HashMap, HashSet};
@@ -13,7 +15,6 @@ use zerocopy::FromZeros;
 
 /// If it takes more patterns than this to account for what the first dump lacks, that dump is not a full one.
 const MOST_PATTERNS: usize = 20;
-const IF_EXCLUDED: &str = "If tar was told to exclude what is lacking, give the same --exclude";
 
 /// The files that dumps have listed as unchanged, and that none before them held.
 #[derive(Default)]
@@ -100,7 +101,7 @@ impl Builder {
         &mut self,
         mut missing: Vec<Missing<'_>>,
         findings: &mut Findings,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AddError> {
         missing.sort_unstable();
         let Some(&(layer, dir, name)) = missing.first() else { return Ok(()) };
         let example = path::join(&self.path(dir), name);
@@ -108,23 +109,17 @@ impl Builder {
             0 => Escaped(&example).to_string(),
             others => format!("{} and {others} more", Escaped(&example)),
         };
-        let cause = if layer == 0 {
-            format!(
-                "this GNU incremental dump lacks {files}, which it lists, so the tree is incomplete; \
-                 open the full dump, and give each later one with --layer. {IF_EXCLUDED}"
-            )
-        } else {
-            format!(
-                "the dumps before this GNU incremental dump lack {files}, which it lists, so the tree is incomplete; \
-                 give every dump since the full one with --layer, in order. {IF_EXCLUDED}"
-            )
+        let (subject, hint) = match layer {
+            0 => ("this GNU incremental dump lacks", Hint::OpenFullDump),
+            _ => ("the dumps before this GNU incremental dump lack", Hint::GiveEveryDump),
         };
+        let cause = format!("{subject} {files}, which it lists, so the tree is incomplete");
         let layer = (self.layer > 0).then_some(layer.into());
-        findings.push(Finding { layer, ..Finding::new(Code::IncompleteDump, cause) });
+        findings.push(Finding { layer, ..Finding::new(Code::IncompleteDump, cause).with_hint(hint) });
         missing.into_iter().try_for_each(|(_, dir, name)| self.push_missing(dir, name))
     }
 
-    pub(super) fn push_missing(&mut self, dir: Id, name: &[u8]) -> Result<(), Refusal> {
+    pub(super) fn push_missing(&mut self, dir: Id, name: &[u8]) -> Result<(), AddError> {
         self.push(dir, name, Node { flags: Node::MISSING | Node::GONE, ..Node::new_zeroed() }).map(drop)
     }
 

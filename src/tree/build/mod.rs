@@ -12,10 +12,10 @@ pub use derive::Stripping;
 pub use layers::LayerKind;
 
 use super::{Extra, Id, Node, Summary, TOP, xattrs};
-use crate::model::finding::{Code, Finding};
-use crate::model::limits::{self, Quotas};
+use crate::model::code::Code;
+use crate::model::finding::Finding;
 use crate::model::member::{Extent, Kind, Member, Meta, Time};
-use crate::model::{acl, path, table, tar_block};
+use crate::model::{acl, limits, path, table, tar_block};
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use place::LastDir;
 use std::collections::TryReserveError;
@@ -55,31 +55,31 @@ pub struct Builder {
 }
 
 /// Why a member is not added.
-pub enum Refusal {
+pub enum AddError {
     Finding(Finding),
     OutOfMemory,
 }
 
-impl Refusal {
+impl AddError {
     /// What is wrong with the member. It is an error if the trouble is our own.
     pub fn into_finding(self) -> io::Result<Finding> {
         match self {
-            Refusal::Finding(finding) => Ok(finding),
-            Refusal::OutOfMemory => {
+            AddError::Finding(finding) => Ok(finding),
+            AddError::OutOfMemory => {
                 Err(io::Error::new(io::ErrorKind::OutOfMemory, "there is not enough memory for the table of members"))
             }
         }
     }
 }
 
-impl From<TryReserveError> for Refusal {
+impl From<TryReserveError> for AddError {
     fn from(_: TryReserveError) -> Self {
-        Refusal::OutOfMemory
+        AddError::OutOfMemory
     }
 }
 
-fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T, Refusal> {
-    Err(Refusal::Finding(Finding::new(code, cause)))
+fn refuse<T>(code: Code, cause: impl Into<String>) -> Result<T, AddError> {
+    Err(AddError::Finding(Finding::new(code, cause)))
 }
 
 fn spread(half: u32) -> u64 {
@@ -140,7 +140,7 @@ impl Builder {
         path::components(path).try_fold(TOP, |dir, name| self.child(dir, name))
     }
 
-    fn keep_text(&mut self, text: &[u8]) -> Result<u32, Refusal> {
+    fn keep_text(&mut self, text: &[u8]) -> Result<u32, AddError> {
         self.text.try_reserve(text.len())?;
         u32::try_from(table::push_within_chunk(&mut self.text, text))
             .or_else(|_| refuse(Code::QuotaPassed, "the names take more than 4 GiB"))
@@ -169,7 +169,7 @@ impl Builder {
     }
 
     /// A node for `member`, with no place in the tree yet.
-    fn node_for(&mut self, member: &Member) -> Result<Node, Refusal> {
+    fn node_for(&mut self, member: &Member) -> Result<Node, AddError> {
         let mut node = self.blank(&member.meta);
         node.data = member.data;
         node.header_blocks = u16::try_from((member.data - member.offset) / tar_block::SIZE as u64).unwrap_or(u16::MAX);
@@ -214,9 +214,9 @@ impl Builder {
     }
 
     /// Adds `node` to the table, with a name in `dir`, but not to the entries of `dir`.
-    fn push(&mut self, dir: Id, name: &[u8], node: Node) -> Result<Id, Refusal> {
+    fn push(&mut self, dir: Id, name: &[u8], node: Node) -> Result<Id, AddError> {
         if self.nodes.len() as u64 > self.most_members {
-            return Err(Refusal::Finding(Quotas { members: self.most_members, ..Quotas::default() }.members_passed()));
+            return Err(AddError::Finding(Finding::too_many_members(self.most_members)));
         }
         // In steps of a quarter, since doubling a large table can ask for more than the rest will ever need.
         if self.nodes.len() == self.nodes.capacity() {
@@ -227,7 +227,7 @@ impl Builder {
         Ok(self.nodes.len() as Id - 1)
     }
 
-    fn named(&mut self, node: Node, dir: Id, name: &[u8]) -> Result<Node, Refusal> {
+    fn named(&mut self, node: Node, dir: Id, name: &[u8]) -> Result<Node, AddError> {
         if name.len() > limits::NAME {
             return refuse(Code::LimitPassed, format!("a part of the name is longer than {} bytes", limits::NAME));
         }
@@ -235,8 +235,8 @@ impl Builder {
     }
 
     /// Makes `id` an entry of its directory, where its name is free.
-    fn attach(&mut self, id: Id) -> Result<(), Refusal> {
-        self.index.try_reserve(1, |&(_, half)| spread(half)).map_err(|_| Refusal::OutOfMemory)?;
+    fn attach(&mut self, id: Id) -> Result<(), AddError> {
+        self.index.try_reserve(1, |&(_, half)| spread(half)).map_err(|_| AddError::OutOfMemory)?;
         let dir = self.nodes[id as usize].parent;
         let half = self.half_hash(dir, self.name(id));
         self.index.insert_unique(spread(half), (id, half), |&(_, half)| spread(half));
@@ -256,7 +256,7 @@ impl Builder {
     }
 
     /// Puts `node` in `dir` under a name that is free.
-    fn insert(&mut self, dir: Id, name: &[u8], node: Node) -> Result<Id, Refusal> {
+    fn insert(&mut self, dir: Id, name: &[u8], node: Node) -> Result<Id, AddError> {
         let id = self.push(dir, name, node)?;
         self.attach(id).map(|()| id)
     }
@@ -279,7 +279,7 @@ impl Builder {
     }
 
     /// Adds an entry of a real directory, as another name for `same_as` if that is given.
-    pub fn add_entry(&mut self, dir: Id, member: &Member, same_as: Option<Id>, implied: bool) -> Result<Id, Refusal> {
+    pub fn add_entry(&mut self, dir: Id, member: &Member, same_as: Option<Id>, implied: bool) -> Result<Id, AddError> {
         let mut node = match same_as {
             Some(target) => self.link_to(target),
             None => self.node_for(member)?,

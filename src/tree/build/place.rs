@@ -1,7 +1,8 @@
 //! Finding the place for a member's name, and deciding what happens to whatever is there.
 
-use super::{Builder, Refusal, refuse};
-use crate::model::finding::{Code, Finding, Findings};
+use super::{AddError, Builder, refuse};
+use crate::model::code::Code;
+use crate::model::finding::{Finding, Findings};
 use crate::model::limits;
 use crate::model::member::{Kind, Member};
 use crate::model::path::{self, Escaped};
@@ -41,17 +42,17 @@ impl Builder {
         &mut self,
         member: &Member,
         findings: &mut Findings,
-        work: impl FnOnce(&mut Builder, Warn<'_>) -> Result<(), Refusal>,
+        work: impl FnOnce(&mut Builder, Warn<'_>) -> Result<(), AddError>,
     ) -> io::Result<bool> {
-        let mut note = |found: Finding| findings.push(found.of(&member.path).at(member.offset));
-        let Err(refusal) = work(self, &mut note) else { return Ok(true) };
-        let finding = refusal.into_finding()?;
+        let mut note = |found: Finding| findings.push(found.with_member(&member.path).with_offset(member.offset));
+        let Err(error) = work(self, &mut note) else { return Ok(true) };
+        let finding = error.into_finding()?;
         let has_room = finding.code != Code::QuotaPassed;
         note(finding);
         Ok(has_room)
     }
 
-    fn try_add(&mut self, member: &Member, path: &mut Vec<u8>, warn: Warn<'_>) -> Result<(), Refusal> {
+    fn try_add(&mut self, member: &Member, path: &mut Vec<u8>, warn: Warn<'_>) -> Result<(), AddError> {
         let spelling = self.strip_name(&member.path, "name", path)?;
         if let Some(listing) = &member.listing {
             // The listing of a directory that becomes the top still says what the top holds.
@@ -84,8 +85,8 @@ impl Builder {
         &self.stripped_tops
     }
 
-    /// Writes `stored` to `path` as a path in the tree. `what` says in a refusal which name it is.
-    pub(super) fn strip_name(&self, stored: &[u8], what: &str, path: &mut Vec<u8>) -> Result<Spelling, Refusal> {
+    /// Writes `stored` to `path` as a path in the tree. `what` says in a finding which name it is.
+    pub(super) fn strip_name(&self, stored: &[u8], what: &str, path: &mut Vec<u8>) -> Result<Spelling, AddError> {
         if stored.len() > limits::PATH {
             return refuse(Code::LimitPassed, format!("the {what} is longer than {} bytes", limits::PATH));
         }
@@ -123,7 +124,7 @@ impl Builder {
     }
 
     /// Gives `node` the name `path`, in place of what has it.
-    pub(super) fn put(&mut self, path: &[u8], node: Node, warn: Warn<'_>) -> Result<(), Refusal> {
+    pub(super) fn put(&mut self, path: &[u8], node: Node, warn: Warn<'_>) -> Result<(), AddError> {
         let (dir, name) = path::split(path);
         let dir = self.dir_at(dir, node.dots)?;
         if self.last_dir.is_beyond_symlink && !self.is_oci_layer {
@@ -154,7 +155,7 @@ impl Builder {
     }
 
     /// The directory that `path` leads to, made where it is missing. `dots` are those of the name that asks for it.
-    pub(super) fn dir_at(&mut self, path: &[u8], dots: u16) -> Result<Id, Refusal> {
+    pub(super) fn dir_at(&mut self, path: &[u8], dots: u16) -> Result<Id, AddError> {
         let last = &self.last_dir;
         if last.path == path {
             return Ok(last.id);
@@ -178,7 +179,7 @@ impl Builder {
     }
 
     /// The directory at `path` below `dir`, made where it is missing. `None` if a symlink is on the way.
-    fn make_dirs(&mut self, mut dir: Id, path: &[u8], dots: u16) -> Result<Option<Id>, Refusal> {
+    fn make_dirs(&mut self, mut dir: Id, path: &[u8], dots: u16) -> Result<Option<Id>, AddError> {
         for name in path::components(path) {
             if let Some(id) = self.child(dir, name) {
                 match self.nodes[id as usize].kind() {
@@ -200,7 +201,7 @@ impl Builder {
         Ok(Some(dir))
     }
 
-    fn hard_link(&mut self, member: &Member) -> Result<Node, Refusal> {
+    fn hard_link(&mut self, member: &Member) -> Result<Node, AddError> {
         let mut path = Vec::new();
         let spelling = self.strip_name(&member.link, "hard link's target", &mut path)?;
         if let Some(&source) = self.link_sources.get(&path::normalize(&member.link)) {

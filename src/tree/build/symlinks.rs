@@ -4,8 +4,8 @@
 //! so far count. A container runtime follows every link, with the top as `/`. GNU tar follows only a link that is
 //! relative and has no `..`, because it makes the others last.
 
-use super::{Builder, Refusal, refuse};
-use crate::model::finding::Code;
+use super::{AddError, Builder, refuse};
+use crate::model::code::Code;
 use crate::model::limits;
 use crate::model::member::Kind;
 use crate::model::path::{self, Escaped};
@@ -23,7 +23,7 @@ impl Builder {
         &'a self,
         path: &'a [u8],
         upcoming: impl Fn(&[u8]) -> Option<Upcoming<'a>>,
-    ) -> Result<Vec<u8>, Refusal> {
+    ) -> Result<Vec<u8>, AddError> {
         // The components that are left, last first, each with the name of the link that it came from.
         let mut pending: Vec<(&[u8], Option<&[u8]>)> = path::components(path).rev().map(|name| (name, None)).collect();
         // The path so far, and the node for each of its components that exists.
@@ -80,6 +80,6 @@ impl Builder {
     }
 }
 
-fn beneath<T>(link: &[u8], fault: &str) -> Result<T, Refusal> {
+fn beneath<T>(link: &[u8], fault: &str) -> Result<T, AddError> {
     refuse(Code::BeneathNonDirectory, format!("the member is beneath the symlink {}, which {fault}", Escaped(link)))
 }

@@ -3,10 +3,12 @@
 //! Every text that it answers with, followed from the link's own directory, stays at or below the top: for the kernel,
 //! for a resolver that walks on past missing names, and for one that folds `..` as text. `docs/symlinks.md` has the rules.
 
+mod findings;
 mod inert;
 mod resolve;
 mod root;
 
+pub use findings::{judge_link, outside_link, unportable_link};
 pub use resolve::Resolver;
 pub use root::{ROOT_MARKERS, is_root_filesystem, suggest_root};
 

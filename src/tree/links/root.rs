@@ -1,6 +1,7 @@
 //! What the tree itself says about the path that its top had.
 
 use super::resolve::Resolver;
+use crate::model::path;
 use crate::tree::{TOP, Tree};
 use std::collections::BTreeMap;
 
@@ -22,7 +23,7 @@ pub fn suggest_root(tree: &Tree) -> Option<Vec<u8>> {
     for target in
         tree.doubtful_links().map(|link| tree.target(link)).filter(|target| target.starts_with(b"/")).take(SAMPLE)
     {
-        for slash in memchr::memchr_iter(b'/', target).take(DEPTH) {
+        for slash in path::slashes(target).take(DEPTH) {
             let (root, rest) = (&target[..slash.max(1)], &target[slash..]);
             // Any absolute link leads to the top if it is itself the root, which shows nothing.
             if resolver.follow(tree, rest).is_some_and(|end| end != TOP) && !root.windows(2).any(|pair| pair == b"..") {

@@ -7,6 +7,7 @@
 use super::{HEAD, SMALL_DIR};
 use crate::host::{self, Beneath};
 use crate::tree::{Id, Tree};
+use bstr::ByteSlice;
 use crossbeam_channel::{Receiver, Sender};
 use rustix::fs::{Advice, Mode, OFlags};
 use rustix::mount::{MountPropagationFlags, UnmountFlags};
@@ -123,7 +124,7 @@ pub fn run(point: &Path, device: u64) -> io::Result<()> {
     let mut beneath = Beneath::new(top.as_fd());
     for order in io::stdin().lock().split(0) {
         let order = order?;
-        let (len, path) = order.split_at(memchr::memchr(b' ', &order).ok_or(io::ErrorKind::InvalidData)?);
+        let (len, path) = order.split_at(order.find_byte(b' ').ok_or(io::ErrorKind::InvalidData)?);
         let len: u64 = String::from_utf8_lossy(len).parse().map_err(io::Error::other)?;
         // What fails here is left for the reader to meet.
         let _ = fetch(&mut beneath, &path[1..], len);

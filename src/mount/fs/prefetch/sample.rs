@@ -13,7 +13,7 @@ pub fn sample() -> Tree {
             meta: Meta { size: 10_000, ..Meta::default() },
             ..Member::default()
         };
-        builder.add(&member, &mut Findings::keeping(0)).unwrap();
+        builder.add(&member, &mut Findings::default()).unwrap();
     }
     builder.finish()
 }

@@ -9,8 +9,9 @@ use super::opened_up::OpenedUp;
 use super::plan::Plan;
 use crate::blob::fit;
 use crate::host::{self, Beneath, NewFile};
-use crate::model::error::{Error, Result, Warning, WithPath};
+use crate::model::error::{Error, Result, WithPath, skip_unreadable};
 use crate::model::member::Kind;
+use crate::model::warning::Warning;
 use crate::snapshot::{Content, Opener};
 use crate::tree::Id;
 use crate::work::parallel;
@@ -180,7 +181,7 @@ impl<'a> Writer<'a> {
         let (plan, path) = (self.plan, self.plan.path(id));
         let (xattrs, content) = match self.opener.open(id).and_then(|content| Ok((content.xattrs()?, content))) {
             Ok(opened) => opened,
-            Err(error) => return Warning::lost(&path, error).map(|warning| self.leave_out(id, warning)),
+            Err(error) => return skip_unreadable(&path, error).map(|warning| self.leave_out(id, warning)),
         };
         let attributes = Attributes { plan, id, meta: content.meta, xattrs };
         let (dir, name) = self.beneath.parent(&path).with_path(&path)?;

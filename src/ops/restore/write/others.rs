@@ -2,9 +2,11 @@
 
 use super::{Writer, clear_way};
 use crate::host::{self, Beneath};
-use crate::model::error::{Result, Warning, WithPath, is_own_trouble};
+use crate::model::error::{Result, WithPath};
 use crate::model::member::Kind;
 use crate::model::path::{self, Escaped};
+use crate::model::trouble::is_own_trouble;
+use crate::model::warning::{Warning, WarningCode};
 use crate::ops::restore::attributes::{Differences, Handle};
 use crate::ops::restore::extras::Extra;
 use crate::ops::restore::opened_up::OpenedUp;
@@ -30,7 +32,7 @@ impl Writer<'_> {
         let (plan, path) = (self.plan, self.plan.path(id));
         if self.failed.contains(&first) {
             let message = "left out: so was the member that it is a hard link to";
-            self.leave_out(id, Warning::exception(&path, "unreadable", message));
+            self.leave_out(id, Warning::exception(&path, WarningCode::Unreadable, message));
             return Ok(false);
         }
         let first_path = plan.path(first);
@@ -44,7 +46,8 @@ impl Writer<'_> {
             self.make_node(id)?
         }
         let message = format!("the hard link to {} is now a copy: {error}", Escaped(&first_path));
-        self.warnings.extend((!self.failed.contains(&id)).then(|| Warning::note(&path, "hard-link", message)));
+        self.warnings
+            .extend((!self.failed.contains(&id)).then(|| Warning::note(&path, WarningCode::HardLink, message)));
         Ok(true)
     }
 
@@ -64,7 +67,7 @@ impl Writer<'_> {
             // No link can be empty. The rest can go on.
             Err(error) if is_impossible_here(&error) || (kind == Kind::Symlink && plan.target(id).is_empty()) => {
                 let message = format!("left out: the {} cannot be made here: {error}", kind.name());
-                self.leave_out(id, Warning::exception(&path, "not-permitted", message));
+                self.leave_out(id, Warning::exception(&path, WarningCode::NotPermitted, message));
                 Ok(())
             }
             made => made.with_path(&path),
@@ -136,7 +139,7 @@ impl Writer<'_> {
                     not_removed += 1;
                     self.warnings.push(Warning::exception(
                         path,
-                        "not-removed",
+                        WarningCode::NotRemoved,
                         format!("it cannot be removed: {error}"),
                     ));
                 }
