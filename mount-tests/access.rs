@@ -1,6 +1,6 @@
 //! By default, nobody gains access through `pack` or `restore`.
 
-use crate::support::{Scratch, open_to_others, property, sh};
+use crate::support::{Scratch, property, sh};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -17,7 +17,7 @@ fn acls_come_back_in_a_default_restore_and_a_default_pack_narrows_the_mode() {
         exits 0 tarview pack ws p.tar
 
         said 'file: its mode is narrowed from 660 to 600'
-        same "$(cd back; getfacl -n dir file)" "$(cd ws; getfacl -n dir file)"
+        same "$(inside back getfacl -n dir file)" "$(inside ws getfacl -n dir file)"
         same "$(tar tvf p.tar file | cut -c1-10)" -rw-------
     "#);
 }
@@ -34,6 +34,7 @@ fn a_directory_that_exists_keeps_its_attributes_and_setgid_is_no_privilege() {
 
         tarview restore s.tar dest
         same "$(stat -c %a dest/* | xargs)" '700 2775'
+
         tarview restore --overwrite s.tar dest
         same "$(stat -c %a dest/* | xargs)" '777 2775'
     "#);
@@ -42,16 +43,16 @@ fn a_directory_that_exists_keeps_its_attributes_and_setgid_is_no_privilege() {
 mod as_root {
     use super::*;
 
-    /// A line of shell that gives `$1` an owner, a mode and an ACL.
+    /// Lines of shell that give `$path` an owner, a mode and an ACL.
     fn attributes() -> impl Strategy<Value = String> {
         let named = (proptest::sample::select(&["u:400", "g:500"][..]), 1..4u32, 0..8u32);
         (0..4u32, 0..4u32, 0..0o1000u32, vec(named, 0..3)).prop_map(|(user, group, mode, named)| {
             let id = |base: u32, number: u32| if number == 0 { 0 } else { base + number };
-            let entries = named.iter().map(|(kind, id, bits)| format!("; setfacl -m {kind}{id}:{bits} $1"));
+            let entries = named.iter().map(|(kind, id, bits)| format!("setfacl -m {kind}{id}:{bits} $path\n"));
             // Only a mask that `setfacl` has chosen, or one that `chmod` has cut.
-            let cut = if mode % 3 == 0 { "; chmod g-w $1" } else { "" };
+            let cut = if mode % 3 == 0 { "chmod g-w $path\n" } else { "" };
             format!(
-                "chown {}:{} $1; chmod {mode:o} $1{}{cut}",
+                "chown {}:{} $path\nchmod {mode:o} $path\n{}{cut}",
                 id(4000, user),
                 id(5000, group),
                 entries.collect::<String>()
@@ -60,15 +61,29 @@ mod as_root {
     }
 
     /// `rights DIR` asks the kernel what each of several users may read and write there, but for what they own.
+    /// `rights DIR all` includes what they own.
     const RIGHTS: &str = r#"
+        rights_of_user() {
+            local who=$1
+            local dir=$2
+            local scope=$3
+            for path in f{0..5} d/f; do
+                if [ "$scope" != all ] && [ -O $dir/$path ]; then
+                    continue
+                fi
+                if [ -r $dir/$path ]; then
+                    echo $who reads $path
+                fi
+                if [ -w $dir/$path ]; then
+                    echo $who writes $path
+                fi
+            done
+        }
+        export -f rights_of_user
+
         rights() {
             for who in 4001:5001 4002:5001,5002 4003:5003 4004:5002,5003 4005:5005; do
-                setpriv --reuid=${who%:*} --regid=6000 --groups=${who#*:} bash -c '
-                    for path in f{0..5} d/f; do
-                        test "$2" = all -o ! -O $1/$path || continue
-                        if test -r $1/$path; then echo $0 reads $path; fi
-                        if test -w $1/$path; then echo $0 writes $path; fi
-                    done' $who $1 ${2:-}
+                setpriv --reuid=${who%:*} --regid=6000 --groups=${who#*:} bash -c "rights_of_user $who $1 ${2:-}"
             done | sort
         }
     "#;
@@ -78,18 +93,21 @@ mod as_root {
         property(25, vec(attributes(), 8), |attributes| {
             let paths = ["f0", "f1", "f2", "f3", "f4", "f5", "d/f", "d"];
             let setup: String =
-                paths.iter().zip(&attributes).map(|(path, line)| format!("set ws/{path}; {line}\n")).collect();
+                paths.iter().zip(&attributes).map(|(path, lines)| format!("path=ws/{path}\n{lines}")).collect();
             let script = format!(
                 r#"{RIGHTS}
+                open_to_others 600
                 mkdir -p ws/d
                 touch ws/f{{0..5}} ws/d/f
                 {setup}
                 rights ws all > before
+                test -s before
+
                 tarview pack ws plain.tar
                 tarview pack --preserve xattrs ws acls.tar
                 tar --acls -cf gnu.tar -C ws .
                 tarview pack gnu.tar repacked.tar
-                chmod 644 *.tar
+                chmod 644 ./*.tar
                 mkdir -m 777 no-acls
                 mount -t ramfs -o mode=777 none no-acls
 
@@ -104,7 +122,7 @@ mod as_root {
                 same "$(rights root-gnu all)" "$(cat before)"
                 "#
             );
-            Scratch::new().sh_isolated(&(open_to_others("600") + &script));
+            Scratch::new().sh_isolated(&script);
         });
     }
 
@@ -118,16 +136,20 @@ mod as_root {
             chmod 4755 ws/setuid
             tar cf owners.tar -C ws .
             tarview pack ws none.tar
-            owners() { stat -c %u:%g $1/{dir,dir/file,own} | xargs; }
+            owners() {
+                stat -c %u:%g $1/{dir,dir/file,own} | xargs
+            }
 
             tarview restore owners.tar stored
             same "$(owners stored) $(stat -c %a stored/setuid)" '4001:5001 4001:5001 4002:5001 755'
+
             for how in --overwrite --replace --delete; do
                 rm -r ws/dir
                 echo edited > ws/own
                 tarview restore $how none.tar ws
                 same "$(owners ws)" '4001:5001 4001:5001 4002:5001'
             done
+
             tarview restore --owner me owners.tar me
             tarview restore --owner 7:8 owners.tar given
             tarview restore --delete --owner stored none.tar ws
@@ -179,11 +201,15 @@ mod as_root {
             chmod 2700 dest
             setfacl -m u:4002:rwx,d:u:4002:rwx dest
             setfattr -n user.k -v v dest
-            before=$(getfacl -n dest; getfattr -d dest)
+            attributes() {
+                getfacl -n dest
+                getfattr -d dest
+            }
+            before=$(attributes)
 
             tarview restore --replace s.tar dest
 
-            same "$(getfacl -n dest; getfattr -d dest)" "$before"
+            same "$(attributes)" "$before"
             same "$(stat -c %g dest/file)" 5001
             getfacl -n dest/file | grep user:4002
         "#);
@@ -192,22 +218,25 @@ mod as_root {
     #[test]
     fn what_could_not_be_read_is_recorded_and_does_not_stop_a_diff() {
         let script = r#"
+            open_to_others 600
             install -do 65534 ws
             nobody touch ws/{a,b}
             install -m 600 /etc/passwd ws/secret
             install -dm 700 ws/shut
+
             exits 1 nobody tarview pack ws s.tar
             python3 -c 'import tarfile; assert [m.name for m in tarfile.open("s.tar", "r|")] == ["a", "b", "shut"]'
             exits 0 tarview check --strict s.tar
             exits 0 tarview restore s.tar fresh
             said 'secret: it was left out'
-            touch ws/shut/file ws/stray
 
+            touch ws/shut/file ws/stray
             exits 2 nobody tarview diff s.tar ws
             said 'added    stray' 'unreadable shut'
+
             tarview restore --delete s.tar ws
-            same "$(cd ws; echo * shut/*)" 'a b secret shut shut/file'
+            same "$(cd ws && echo * shut/*)" 'a b secret shut shut/file'
         "#;
-        Scratch::new().sh_isolated(&(open_to_others("600") + script));
+        Scratch::new().sh_isolated(script);
     }
 }

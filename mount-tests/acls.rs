@@ -1,7 +1,7 @@
 //! ACLs and SELinux labels, from each writer's records.
 
 use crate::support::archive::Tar;
-use crate::support::{Scratch, open_to_others, sh};
+use crate::support::{Scratch, sh};
 
 #[test]
 fn acls_show_as_they_were_whichever_program_stored_them() {
@@ -15,7 +15,12 @@ fn acls_show_as_they_were_whichever_program_stored_them() {
         tar --xattrs --xattrs-include='*' -cf xattrs.tar -C source .
         bsdtar -cf bsd.tar -C source .
 
-        describe() { (cd $1; getfacl -n dir file plain; stat -c %a dir file plain; getfattr -m- plain); }
+        describe() (
+            cd $1
+            getfacl -n dir file plain
+            stat -c %a dir file plain
+            getfattr -m- plain
+        )
         for writer in gnu xattrs bsd; do
             tarview mount $writer.tar $writer
             same "$(describe $writer)" "$(describe source)"
@@ -73,6 +78,7 @@ mod as_root {
     #[test]
     fn allow_other_enforces_acls() {
         let script = r#"
+            open_to_others 600
             mkdir source
             echo secret | tee source/{granted,denied}
             chgrp 2000 source/*
@@ -91,6 +97,6 @@ mod as_root {
                 fails as 4001 4001 cat $writer/denied
             done
         "#;
-        Scratch::new().sh_isolated(&(open_to_others("600") + script));
+        Scratch::new().sh_isolated(script);
     }
 }

@@ -38,13 +38,35 @@ fn mixed() -> Vec<u8> {
 #[test]
 fn random_ranges_read_right_in_every_layout_from_a_scan_and_from_the_cache() {
     let (scratch, bytes) = (Scratch::new(), mixed());
-    scratch.write("plain", Tar::default().file("before", "x").file("f", &bytes).end());
+    let mut tar = Tar::default();
+    scratch.write("plain", tar.file("before", "x").file("f", &bytes).end());
+    // With nothing to decode, an archive is worth caching only if it has many members.
+    for number in 0..20_000 {
+        tar.file(format!("padding/{number}"), "");
+    }
+    scratch.write("padded", tar.end());
+    scratch.write("f", &bytes);
     for writer in WRITERS {
-        scratch.sh(&format!("rm -rf $XDG_CACHE_HOME; {writer} < plain > s; sleep 0.02"));
+        let input = if writer == "cat" { "padded" } else { "plain" };
+        scratch.sh(&format!(
+            r#"
+            rm -rf $XDG_CACHE_HOME
+            {writer} < {input} > s
+            settle
+            "#
+        ));
         for pass in ["fresh", "cached"] {
             // With no room to cache and no readahead, each read enters the stream anew.
-            let check = if pass == "cached" && writer != "cat" { "cached" } else { "" };
+            let check = if pass == "cached" { "cached" } else { "" };
             scratch.sh(&format!("{check} tarview mount --cache-size 1M s m"));
+            // A gzip that is decoded from its start each time reads right too, so the cost shows that it is entered.
+            if writer.contains("gz") {
+                scratch.sh(r#"
+                    half=$(($(stat -c %s s) / 2))
+                    last_page=$(($(stat -c %s f) - 4096))
+                    reads_less_than $half "$(server m)" same_at $last_page f m/f
+                "#);
+            }
             let file = std::fs::File::open(scratch.path("m/f")).unwrap();
             rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random).unwrap();
             property(2, vec((0..bytes.len(), 0..70_000usize), 10), |ranges| {
@@ -56,7 +78,10 @@ fn random_ranges_read_right_in_every_layout_from_a_scan_and_from_the_cache() {
             });
             drop(file);
             assert!(scratch.read("m/f") == bytes, "{writer}, {pass}");
-            scratch.sh("fails grep -F $TMPDIR <(ls -l /proc/$(server m)/fd); tarview unmount m");
+            scratch.sh(r#"
+                fails has_open "$(server m)" "$TMPDIR*"
+                tarview unmount m
+            "#);
         }
     }
 }
@@ -98,7 +123,10 @@ fn a_flipped_bit_a_cut_or_a_wrong_trailer_is_refused_in_every_codec() {
 fn a_huge_window_or_dictionary_is_refused_without_allocating_it() {
     let scratch = Scratch::new();
     scratch.write("plain", Tar::default().file("f", "x").end());
-    scratch.sh("zstd -q --no-content-size < plain > s.zst; xz -T1 < plain > s.xz");
+    scratch.sh(r#"
+        zstd -q --no-content-size < plain > s.zst
+        xz -T1 < plain > s.xz
+    "#);
     let (mut zstd, mut xz) = (scratch.read("s.zst"), scratch.read("s.xz"));
     zstd[5] = 21 << 3;
     xz[16] = 40;
@@ -106,17 +134,28 @@ fn a_huge_window_or_dictionary_is_refused_without_allocating_it() {
     xz[20..24].copy_from_slice(&sum.to_le_bytes());
     for bytes in [zstd, xz] {
         scratch.write("s", bytes);
-        scratch.sh("ulimit -d 200000; exits 1 tarview check s; said window-too-large 'past the limit'");
+        scratch.sh(r#"
+            ulimit -d 200000
+            exits 1 tarview check s
+            said window-too-large 'past the limit'
+        "#);
     }
 }
 
 #[test]
 fn bytes_after_the_stream_are_a_warning_and_zero_padding_is_not() {
     sh(r#"
-        touch f; tar cf plain f
+        touch f
+        tar cf plain f
+
         for writer in gzip 'zstd -q' xz bzip2 'lz4 -q'; do
-            { $writer < plain; head -c 5000 /dev/zero; } > s; exits 0 tarview check --strict s
-            echo junk junk >> s; exits 0 tarview check s; said trailing-bytes
+            $writer < plain > s
+            head -c 5000 /dev/zero >> s
+            exits 0 tarview check --strict s
+
+            echo junk junk >> s
+            exits 0 tarview check s
+            said trailing-bytes
         done
     "#);
 }
@@ -126,7 +165,10 @@ fn salvage_gives_no_byte_that_a_failed_checksum_covers() {
     let (scratch, mut tar) = (Scratch::new(), Tar::default());
     (0..6).for_each(|number| _ = tar.file(number.to_string(), text(number, 1 << 20)));
     scratch.write("plain", tar.end());
-    scratch.sh("tarview pack plain pieces.tar.gz; gzip -1 < plain > one.tar.gz");
+    scratch.sh(r#"
+        tarview pack plain pieces.tar.gz
+        gzip -1 < plain > one.tar.gz
+    "#);
     for (name, from_end, sound) in [("pieces.tar.gz", None, 5), ("one.tar.gz", Some(8), 0)] {
         let mut bytes = scratch.read(name);
         let at = from_end.map_or(bytes.len() * 5 / 12, |back| bytes.len() - back);
@@ -151,9 +193,16 @@ fn salvage_serves_nothing_whose_checksum_lies_beyond_the_quota() {
     scratch.write("one.tar", Tar::default().file("f", "sound").end());
     scratch.write("two.tar", Tar::default().file("g", vec![1; 30 << 20]).end());
     scratch.sh(r#"
-        cat one.tar two.tar | gzip -1 > s; same $(tarview cat --salvage s f) sound
-        printf XXXX | dd of=s bs=1 seek=$(($(stat -c %s s) - 8)) conv=notrunc status=none
-        for quota in 1M 1G; do exits 2 tarview cat --salvage --max-size $quota s f; test ! -s $OUT; done
+        cat one.tar two.tar | gzip -1 > s
+        same "$(tarview cat --salvage s f)" sound
+
+        checksum_at=$(($(stat -c %s s) - 8))
+        printf XXXX | dd of=s bs=1 seek=$checksum_at conv=notrunc status=none
+
+        for quota in 1M 1G; do
+            exits 2 tarview cat --salvage --max-size $quota s f
+            test ! -s $OUT
+        done
     "#);
 }
 
@@ -176,13 +225,30 @@ fn a_tar_gz_larger_than_the_temporary_directory_reads_whole_and_a_spill_that_doe
     scratch.write("part", text(1, 4 << 20));
     scratch.sh_isolated(
         r#"
-        for _ in $(seq 12); do cat part; done > f; tar c f | pigz -1 > s.tgz; tar c f | zstd -q -1 > s.tzst
-        tarview ls s.tzst; mount -t tmpfs -o size=2m none $TMPDIR
-        tarview mount s.tgz m; cmp f m/f
-        exits 2 tarview mount s.tzst n; said 'No space left' TMPDIR; test ! -e n
-        exits 2 tarview ls - < <(cat s.tgz); said 'No space left'
-        tarview cat s.tzst f | cmp - f; exits 2 tarview cat s.tzst f f; said 'No space left'; same "$(ls -A $TMPDIR)" ''
-    "#,
+        for _ in $(seq 12); do
+            cat part
+        done > f
+        tar c f | pigz -1 > s.tgz
+        tar c f | zstd -q -1 > s.tzst
+        settle
+        tarview ls s.tzst
+        mount -t tmpfs -o size=2m none $TMPDIR
+
+        cached exits 2 tarview mount s.tzst n
+        said 'No space left' TMPDIR
+        test ! -e n
+
+        tarview mount s.tgz m
+        cmp f m/f
+
+        exits 2 tarview ls - < <(cat s.tgz)
+        said 'No space left'
+
+        tarview cat s.tzst f | cmp - f
+        exits 2 tarview cat s.tzst f f
+        said 'No space left'
+        same "$(ls -A $TMPDIR)" ''
+        "#,
     );
 }
 
@@ -191,12 +257,22 @@ fn one_long_zstd_frame_is_spilled_to_a_private_unlinked_file_and_reads_backwards
     let scratch = Scratch::new();
     scratch.write("part", text(1, 1 << 20));
     scratch.sh(r#"
-        mkdir d; for n in $(seq 40); do { echo $n; cat part; } > d/$n; done; tar c -C d . | zstd -q -1 > s
-        sleep 0.02
+        mkdir d
+        for n in $(seq 40); do
+            echo $n | cat - part > d/$n
+        done
+        tar c -C d . | zstd -q -1 > s
+        settle
+
         for pass in command cached; do
             $pass tarview mount --cache-size 1M s m
-            for n in $(ls -U m | tac); do cmp d/$n m/$n; done
-            spill=$(find /proc/$(server m)/fd -lname "$TMPDIR/*"); same "$(stat -Lc '%h %a' $spill)" '0 600'
+            last_to_first=$(ls -U m | tac)
+            for n in $last_to_first; do
+                cmp d/$n m/$n
+            done
+
+            spill=$(find "/proc/$(server m)/fd" -lname "$TMPDIR/*")
+            same "$(stat -Lc '%h %a' $spill)" '0 600'
             tarview unmount m
         done
     "#);
@@ -208,13 +284,36 @@ fn one_long_zstd_frame_restores_with_room_for_a_spill_and_without() {
     scratch.write("part", text(1, 12 << 20));
     scratch.sh_isolated(
         r#"
-        mkdir d; for n in 1 2 3 4; do { echo $n; cat part; } > d/$n; done; tar c -C d . | zstd -q -1 > s
-        tarview restore s kept; diff -r d kept; tarview diff --no-cache s d
-        (ulimit -f 20000; tarview restore --no-cache s limited; diff -r d limited)
-        (ulimit -f 0; XDG_CACHE_HOME=$PWD/other tarview diff s d)
+        mkdir d
+        for n in 1 2 3 4; do
+            echo $n | cat - part > d/$n
+        done
+        tar c -C d . | zstd -q -1 > s
+        settle
+
+        tarview restore s kept
+        diff -r d kept
+        tarview diff --no-cache s d
+
+        # A limit on the size of files leaves no room for the spill.
+        (
+            ulimit -f 20000
+            tarview restore --no-cache s limited
+            diff -r d limited
+        )
+        (
+            ulimit -f 0
+            XDG_CACHE_HOME=$PWD/other tarview diff s d
+        )
+
+        # Neither does a small temporary directory.
         mount -t tmpfs -o size=2m none $TMPDIR
-        tarview restore s cached; diff -r d cached; tarview restore --no-cache s fresh; diff -r d fresh; tarview diff s d
-    "#,
+        cached tarview restore s from-cache
+        diff -r d from-cache
+        tarview restore --no-cache s fresh
+        diff -r d fresh
+        cached tarview diff s d
+        "#,
     );
 }
 
@@ -224,26 +323,39 @@ fn a_sound_stream_that_ends_deep_in_a_long_member_is_refused_with_the_byte() {
     scratch.write("s.tar", Tar::default().file("long", vec![7; 40 << 20]).end());
     scratch.sh(r#"
         for codec in 'gzip -1' 'zstd -q' 'lz4 -q'; do
-            head -c 30000000 s.tar | $codec > cut; exits 1 tarview check cut; said truncated 'ends at byte 30000000'
+            head -c 30000000 s.tar | $codec > short
+
+            exits 1 tarview check short
+            said truncated 'ends at byte 30000000'
         done
     "#);
 }
 
 #[test]
 fn deflate_blocks_of_every_kind_and_length_are_entered_at_the_right_offset() {
-    // Long runs of one byte, where entering a block too early gives the same bytes and only the wrong count of them.
-    sh(r#"
-        python3 -c '
-import io, random, tarfile, zlib
-rng = random.Random(1)
-runs = [rng.choice([bytes(rng.choice([2500, 300_000])), bytes(1500), rng.randbytes(rng.choice([3, 40_000])), b"%d " % n * 999]) for n in range(700)]
-open("f", "wb").write(b"".join(runs))
-header = tarfile.TarInfo("f"); header.size = sum(map(len, runs))
-for name, strategy in ("default", 0), ("fixed", zlib.Z_FIXED), ("rle", zlib.Z_RLE):
-    z = zlib.compressobj(6, wbits=31, strategy=strategy)
-    parts = [z.compress(run) + z.flush(rng.choice([zlib.Z_BLOCK] * 3 + [zlib.Z_SYNC_FLUSH, zlib.Z_PARTIAL_FLUSH])) for run in [header.tobuf(), *runs]]
-    open(name, "wb").write(b"".join(parts) + z.compress(bytes(-header.size % 512 + 1024)) + z.flush())'
-        for archive in default fixed rle; do tarview cat $archive f | cmp - f; done
+    let scratch = Scratch::new();
+    scratch.write("deflate_blocks.py", include_str!("support/deflate_blocks.py"));
+    scratch.sh(r#"
+        python3 deflate_blocks.py
+        settle
+        last_to_first=$(seq 0 250000 "$(stat -c %s f)" | tac)
+
+        for archive in default fixed rle; do
+            tarview cat $archive f | cmp - f
+
+            # With no room to cache, each step back enters the stream anew, and must do so near the offset.
+            cached tarview mount --cache-size 1M $archive m
+            pid=$(server m)
+            third=$(($(stat -c %s $archive) / 3))
+            for offset in $last_to_first; do
+                reads_less_than $third $pid same_at $offset f m/f
+            done
+
+            # This shows that the count includes what the server reads of the archive.
+            fails reads_less_than $third $pid cmp f m/f
+            said "process $pid read"
+            tarview unmount m
+        done
     "#);
 }
 
@@ -252,19 +364,22 @@ fn check_says_whenever_no_checksum_covered_the_contents() {
     sh(r#"
         seq 9999 > f
         tar cf plain f
+
         for writer in cat 'zstd -q --no-check' 'xz -C none' 'lz4 -q --no-frame-crc' 'lz4 -q -l'; do
             $writer < plain > s
             exits 0 tarview check s
             said 'no checksum'
-            same $(tarview check --json s | jq .checksummed) false
+            same "$(tarview check --json s | jq .checksummed)" false
         done
+
         for writer in gzip 'zstd -q' xz bzip2 'lz4 -q' 'lz4 -q --no-frame-crc -BX'; do
             $writer < plain > s
             exits 0 tarview check s
             unsaid 'no checksum'
         done
 
-        { head -c 5120 plain | zstd -q; tail -c +5121 plain | zstd -q --no-check; } > mixed
+        head -c 5120 plain | zstd -q > mixed
+        tail -c +5121 plain | zstd -q --no-check >> mixed
         for arguments in mixed '--layer plain s'; do
             exits 0 tarview check $arguments
             said 'no checksum'
@@ -280,6 +395,7 @@ fn a_stream_that_needs_a_dictionary_is_not_called_damaged() {
         tar cf plain text
         zstd -q --train -B4096 text -o dictionary
         zstd -q -D dictionary plain -o s
+
         exits 1 tarview check s
         said needs-dictionary 'its own tool'
         unsaid damaged
@@ -292,20 +408,25 @@ fn a_mount_spills_although_its_temporary_directory_was_relative_and_is_gone() {
     scratch.write("part", text(1, 12 << 20));
     scratch.sh(r#"
         mkdir d
-        for n in 1 2 3 4; do { echo $n; cat part; } > d/$n; done
+        for n in 1 2 3 4; do
+            echo $n | cat - part > d/$n
+        done
         tar c -C d 1 2 3 4 | zstd -q -1 > s
         tar cf layer.tar -C d 1 2 3 4
-        printf '{"rootfs": {"diff_ids": ["sha256:%s"]}}' $(sha256sum < layer.tar | cut -c-64) > config.json
+        printf '{"rootfs": {"diff_ids": ["sha256:%s"]}}' "$(sha256 layer.tar)" > config.json
         echo '[{"Config": "config.json", "Layers": ["layer.tar"]}]' > manifest.json
         tar c manifest.json config.json layer.tar | zstd -q -1 > image
-        sleep 0.02
+        settle
 
         for source in s '--image image'; do
             tarview ls $source
             mkdir relative
             TMPDIR=relative cached tarview mount --cache-size 1M $source m
             rmdir relative
-            for n in 4 1 3 2; do cmp d/$n m/$n; done
+
+            for n in 4 1 3 2; do
+                cmp d/$n m/$n
+            done
             tarview unmount m
         done
     "#);

@@ -16,6 +16,7 @@ fn a_filesystem_with_no_links_gets_copies_and_the_rest() {
         exits 1 strace -fo /dev/null -e inject=symlinkat:error=EOPNOTSUPP tarview restore s.tar soft
         said 'soft: left out'
         same "$(cat soft/z)" z
+
         for error in EOPNOTSUPP EMLINK; do
             exits 0 strace -fo /dev/null -e inject=linkat:error=$error tarview restore --replace s.tar $error
             said 'is now a copy'
@@ -55,7 +56,10 @@ fn a_filesystem_that_states_no_limit_on_names_takes_them() {
 fn an_xattr_from_macos_is_dropped_and_stops_nothing() {
     let scratch = Scratch::new();
     scratch.write("s.tar", Tar::default().pax(&[("SCHILY.xattr.com.apple.provenance", "1")]).file("f", "").end());
-    scratch.sh("exits 0 tarview restore --preserve xattrs --replace s.tar dest; said com.apple.provenance");
+    scratch.sh(r#"
+        exits 0 tarview restore --preserve xattrs --replace s.tar dest
+        said com.apple.provenance
+    "#);
 }
 
 #[test]
@@ -68,10 +72,12 @@ fn preserve_gives_every_link_as_stored_and_a_link_that_is_there_stays() {
 
         tarview restore --preserve links s.tar model
         diff -r --no-dereference ws model
+
         for how in --overwrite --replace --delete; do
             tarview restore $how s.tar ws
             diff -r --no-dereference ws model
         done
+
         rm -r ws
         tarview restore --root $PWD/ws s.tar ws
         diff -r --no-dereference ws model
@@ -100,14 +106,18 @@ fn a_second_replace_is_refused_until_the_first_has_cleared_up() {
         tarview pack ws s.tar
 
         # The first pauses just after its swap.
-        strace -fo /dev/null -e inject=fsync:signal=STOP tarview restore --replace s.tar dest & tracer=$!
+        strace -fo /dev/null -e inject=fsync:signal=STOP tarview restore --replace s.tar dest &
+        tracer=$!
         soon test -e dest/new
         first=$(pgrep -P $tracer)
         trap 'kill -CONT $first 2> /dev/null || true' EXIT
         soon grep -qi '^State:.t' /proc/$first/status
+
         exits 2 tarview restore --replace s.tar dest
         said 'another restore'
-        soon bash -c "! kill -CONT $first"
+
+        # The first may pause again, so it is woken until it has ended.
+        soon fails kill -CONT $first
         wait $tracer
 
         same "$(ls -A . dest | xargs)" '.: dest s.tar ws dest: new'
@@ -134,8 +144,8 @@ fn replace_and_delete_spare_their_archive_under_any_name() {
         touch {ws,dest}/file
         tar cf dest/backup.tar -C ws .
 
-        exits 2 tarview with dest/backup.tar -- tarview restore --replace {} dest
-        tarview with dest/backup.tar -- tarview restore --delete {} dest
+        exits 2 tarview with dest/backup.tar -- tarview restore --replace '{}' dest
+        tarview with dest/backup.tar -- tarview restore --delete '{}' dest
         test -e dest/backup.tar
     "#);
 }
@@ -154,15 +164,17 @@ mod as_root {
 
             for how in --overwrite --delete --replace; do
                 # The loader needs `close` to work, so the fault begins once the archive is being waited for.
-                tarview restore $how pipe dest 2> $ERR & restore=$!
+                tarview restore $how pipe dest 2> complaint &
+                restore=$!
                 exec 7> pipe
                 strace -fo /dev/null -e inject=close:error=EDQUOT -p $restore 7>&- &
                 soon grep -q '^TracerPid:.[1-9]' /proc/$restore/status
+
                 cat s.tar >&7
                 exec 7>&-
-                if wait $restore; then false; fi
+                fails wait $restore
 
-                grep -i quota $ERR
+                grep -i quota complaint
                 same "$(cat dest/file)" precious
             done
         "#);

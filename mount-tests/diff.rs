@@ -24,7 +24,12 @@ fn make_both((old, new): &(Recipe, Recipe)) -> Scratch {
     // Both are made at one path, so that their absolute links agree.
     for (recipe, name) in [(old, "a"), (new, "b")] {
         random_tree::make(&scratch.path("ws"), recipe);
-        scratch.sh(&format!("mv ws {name}; tar czf {name}.tgz -C {name} ."));
+        scratch.sh(&format!(
+            r#"
+            mv ws {name}
+            tar czf {name}.tgz -C {name} .
+            "#
+        ));
     }
     scratch
 }
@@ -65,9 +70,23 @@ fn git_apply_turns_the_files_and_links_of_a_into_those_of_b() {
     property(30, pairs(), |pair| {
         let scratch = make_both(&pair);
         scratch.sh(r#"
-            printf 'a\rb\r\nc' > a/endings; printf 'a\rB\r\nc\n' > b/endings; printf '\0old' > a/binary; printf '\0new' > b/binary
-            mkdir -p {a,b}/sub/.git b/now-dir; echo 1 > a/sub/.git/HEAD; echo 2 > b/sub/.git/HEAD; printf '\0' > a/now-dir; echo text > b/now-dir/f
-            find a -type d -empty -delete; exits 1 tarview diff --patch a b; said '2 files'; cd a; git apply $OUT; rm -r {.,../b}/{binary,sub}
+            printf 'a\rb\r\nc' > a/endings
+            printf 'a\rB\r\nc\n' > b/endings
+            printf '\0old' > a/binary
+            printf '\0new' > b/binary
+            mkdir -p {a,b}/sub/.git b/now-dir
+            echo 1 > a/sub/.git/HEAD
+            echo 2 > b/sub/.git/HEAD
+            printf '\0' > a/now-dir
+            echo text > b/now-dir/f
+            find a -type d -empty -delete
+
+            exits 1 tarview diff --patch a b
+            said '2 files'
+            inside a git apply $OUT
+
+            # These are the two that the patch leaves out.
+            rm -r {a,b}/{binary,sub}
         "#);
         let tracked = |top: &str| -> Vec<_> {
             let items = host_tree::read(&scratch.path(top))
@@ -82,43 +101,95 @@ fn git_apply_turns_the_files_and_links_of_a_into_those_of_b() {
 #[test]
 fn each_kind_of_change_has_its_line() {
     sh(r#"
-        mkdir a; cd a; echo same > same; echo 1111 > content; touch gone mode type time; ln -s x link; cd ..; cp -a a b; cd b
-        echo 2222 > content; touch -r ../a/content content; rm gone type; mkdir type; touch new; chmod 755 mode; ln -sf y link; touch -d @5 time; cd ..
-        tar cf a.tar a; tar cf b.tar --owner=77 -C b .
-        exits 1 tarview diff --strip-components 1 --strip-components 0 a.tar b.tar; same "$(cat $OUT)" 'content  content
-removed  gone
-link     link (x => y)
-mode     mode (644 => 755)
-added    new
-type     type (file => dir)'
+        mkdir a
+        echo same > a/same
+        echo 1111 > a/content
+        touch a/{gone,mode,type,time}
+        ln -s x a/link
+        tar cf a.tar a
+
+        cp -a a b
+        echo 2222 > b/content
+        touch -r a/content b/content
+        rm b/gone b/type
+        mkdir b/type
+        touch b/new
+        chmod 755 b/mode
+        ln -sf y b/link
+        touch -d @5 b/time
+        tar cf b.tar --owner=77 -C b .
+
+        exits 1 tarview diff --strip-components 1 --strip-components 0 a.tar b.tar
+        same_lines "$(cat $OUT)" \
+            'content  content' \
+            'removed  gone' \
+            'link     link (x => y)' \
+            'mode     mode (644 => 755)' \
+            'added    new' \
+            'type     type (file => dir)'
+
         exits 0 tarview diff --strip-components 1 a.tar a
-        exits 1 tarview diff --times a b; said 'time     time'; exits 1 tarview diff --owners b b.tar; said 'owner    same'
-        exits 1 tarview diff --stat a b; said '1 added, 1 removed, 4 changed; 2 insertions, 2 deletions'
+        exits 1 tarview diff --times a b
+        said 'time     time'
+        exits 1 tarview diff --owners b b.tar
+        said 'owner    same'
+        exits 1 tarview diff --stat a b
+        said '1 added, 1 removed, 4 changed; 2 insertions, 2 deletions'
         exits 0 tarview diff --exclude '*' --exclude '!same' a b
         exits 2 tarview diff a missing
-        coloured() { script -qc "$1 tarview diff a b" /dev/null | grep -c $'\e' || true; }; same "$(coloured '') $(coloured NO_COLOR=1)" '6 0'
+
+        coloured_lines() {
+            script -qc "$1" /dev/null | grep -c $'\e' || true
+        }
+        same "$(coloured_lines 'tarview diff a b')" 6
+        same "$(coloured_lines 'NO_COLOR=1 tarview diff a b')" 0
     "#);
 }
 
 #[test]
 fn paths_narrow_a_diff_and_may_be_on_one_side_only() {
     sh(r#"
-        mkdir -p a/src; echo 1 | tee a/{src/edited,src/gone,other}; ln -s $PWD/a/other a/link; tarview pack a a.tar
-        rm a/src/gone; echo 2 | tee a/{src/edited,src/new,other}; chmod 600 a/other
-        changes() { exits 1 tarview diff a.tar a "$@"; xargs < $OUT; }
-        same "$(changes src/new src/gone)" 'removed src/gone added src/new'; same "$(changes '*/e*')" 'content src/edited'
-        same "$(changes src/new)" 'added src/new'; same "$(changes other)" 'content,mode other (644 => 600)'
-        same "$(changes --ignore-modes other)" 'content other'; exits 0 tarview diff a.tar a link
-        for missing in nowhere ''; do exits 2 tarview diff a.tar a other "$missing"; said 'no such member'; done
+        mkdir -p a/src
+        echo 1 | tee a/{src/edited,src/gone,other}
+        ln -s $PWD/a/other a/link
+        tarview pack a a.tar
+        rm a/src/gone
+        echo 2 | tee a/{src/edited,src/new,other}
+        chmod 600 a/other
+
+        # changes EXPECTED ARGUMENT...: a diff with these arguments must list just that.
+        changes() {
+            exits 1 tarview diff a.tar a "${@:2}"
+            same "$(xargs < $OUT)" "$1"
+        }
+        changes 'removed src/gone added src/new' src/new src/gone
+        changes 'content src/edited' '*/e*'
+        changes 'added src/new' src/new
+        changes 'content,mode other (644 => 600)' other
+        changes 'content other' --ignore-modes other
+        exits 0 tarview diff a.tar a link
+
+        for missing in nowhere ''; do
+            exits 2 tarview diff a.tar a other "$missing"
+            said 'no such member'
+        done
     "#);
 }
 
 #[test]
 fn a_directory_does_not_differ_from_its_pack_nor_by_implied_directories() {
     sh(r#"
-        mkdir -p ws/d; chmod 700 ws/d; echo x > ws/d/f; ln -s $PWD/ws/d/f ws/l; tarview pack ws p.tar.zst; tarview diff --times ws p.tar.zst
+        mkdir -p ws/d
+        chmod 700 ws/d
+        echo x > ws/d/f
+        ln -s $PWD/ws/d/f ws/l
+        tarview pack ws p.tar.zst
+        tar cf implied.tar -C ws d/f l
+
+        tarview diff --times ws p.tar.zst
         tarview diff --exclude d ws p.tar.zst
-        tar cf implied.tar -C ws d/f l; tarview diff ws implied.tar; tarview diff --root $PWD/ws --root /other implied.tar p.tar.zst
+        tarview diff ws implied.tar
+        tarview diff --root $PWD/ws --root /other implied.tar p.tar.zst
     "#);
 }
 
@@ -134,7 +205,12 @@ fn compressed_sides_in_different_orders_are_compared_by_their_bytes() {
         }
         scratch.write(name, tar.sparse(2, "sparse", 100 << 30, &[(50 << 30, name.into())]).end());
     }
-    scratch.sh("zstd -q a b; exits 1 tarview diff a.zst b.zst; same \"$(xargs < $OUT)\" 'content 11 content sparse'");
+    scratch.sh(r#"
+        zstd -q a b
+
+        exits 1 tarview diff a.zst b.zst
+        same "$(xargs < $OUT)" 'content 11 content sparse'
+    "#);
 }
 
 #[test]
@@ -145,7 +221,7 @@ fn a_name_that_git_refuses_does_not_spoil_the_patch() {
         ln -s file b/.gitmodules
 
         exits 1 tarview diff --patch a b
-        (cd a; git apply $OUT)
+        inside a git apply $OUT
 
         same "$(ls -A a)" file
     "#);

@@ -85,7 +85,7 @@ fn a_chain_equals_its_source_wherever_tar_s_own_extraction_does() {
                 r#"
                 sleep 0.012
                 tar --format={format} -g snapshot -cf {level}.tar -C source .
-                (cd by-tar; tar -G -xf ../{level}.tar) || touch tar-failed
+                inside by-tar tar -G -xf ../{level}.tar || touch tar-failed
                 sleep 0.012
                 "#
             ));
@@ -96,7 +96,12 @@ fn a_chain_equals_its_source_wherever_tar_s_own_extraction_does() {
         // tar fails at many renames, and writes some dumps that nothing could restore.
         if !scratch.path("tar-failed").exists() && host_tree::read_shape(&scratch.path("by-tar")) == source {
             compared.set(compared.get() + 1);
-            scratch.sh(&format!("tarview restore {chain} restored; tarview mount {chain} mounted"));
+            scratch.sh(&format!(
+                r#"
+                tarview restore {chain} restored
+                tarview mount {chain} mounted
+                "#
+            ));
             assert_eq!(host_tree::read_shape(&scratch.path("restored")), source);
             assert_eq!(host_tree::read_shape(&scratch.path("mounted")), source);
         }
@@ -114,6 +119,7 @@ const DUMP: &str = r#"
     }
 "#;
 
+#[track_caller]
 fn with_dumps(script: &str) {
     sh(&format!("{DUMP}{script}"));
 }
@@ -123,7 +129,7 @@ fn a_later_dump_alone_warns_in_every_command_and_is_refused_where_that_would_los
     for format in ["gnu", "pax"] {
         with_dumps(&format!(
             r#"
-            format={format}
+            format='{format}'
             echo 1 | tee source/kept source/edited
             dump 0
             echo 2 > source/edited
@@ -131,10 +137,12 @@ fn a_later_dump_alone_warns_in_every_command_and_is_refused_where_that_would_los
 
             exits 0 tarview check 0.tar
             unsaid incremental
-            for verb in {{check,ls}}' 1.tar' 'cat 1.tar edited' 'mount 1.tar m' 'restore 1.tar d' 'pack 1.tar p'; do
+
+            for verb in 'check 1.tar' 'ls 1.tar' 'cat 1.tar edited' 'mount 1.tar m' 'restore 1.tar d' 'pack 1.tar p'; do
                 exits 0 tarview $verb
                 said incremental kept --layer
             done
+
             exits 2 tarview diff 0.tar 1.tar
             unsaid removed
             exits 2 tarview restore --replace 1.tar source
@@ -159,7 +167,12 @@ fn a_chain_with_a_gap_or_without_its_full_dump_is_incomplete() {
         dump 3
 
         tarview diff 0.tar --layer 1.tar --layer 2.tar --layer 3.tar source
-        for chain in {0,1}'.tar --layer 2.tar' {'0.tar --layer 1',2}'.tar --layer 3.tar'; do
+
+        for chain in \
+            '0.tar --layer 2.tar' \
+            '1.tar --layer 2.tar' \
+            '0.tar --layer 1.tar --layer 3.tar' \
+            '2.tar --layer 3.tar'; do
             exits 2 tarview diff $chain source
             said incomplete --layer
         done
@@ -190,7 +203,7 @@ fn what_tar_excluded_or_could_not_dump_does_not_make_a_chain_incomplete() {
         r#"
         mkdir -p source/{cache,spool,src}
         touch source/{cache/blob,spool/1,src/main.c,src/main.o,old.log}
-        (cd source; python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")')
+        inside source make_socket socket
         excluded=(--exclude cache --exclude 'spool/*' --exclude '*.o' --exclude '*.log')
         dump 0 "${excluded[@]}"
         mkdir source/src/cache
@@ -199,7 +212,7 @@ fn what_tar_excluded_or_could_not_dump_does_not_make_a_chain_incomplete() {
 
         exits 0 tarview restore --replace 0.tar --layer 1.tar back
         unsaid incomplete
-        same "$(cd back; find . -type f | sort | xargs)" './src/main.c ./src/new.c'
+        same "$(inside back find . -type f | sort | xargs)" './src/main.c ./src/new.c'
 
         # Alone, such a dump cannot be told from a later one, unless the exclusions are given.
         exits 2 tarview diff 0.tar 0.tar
@@ -222,10 +235,11 @@ fn a_chain_can_be_stripped_and_comes_from_the_cache() {
         mv source/top/old source/top/new
         rm source/top/gone
         tar -g snapshot -czf 1.tgz -C source top
-        sleep 0.02
+        settle
 
         for pass in command cached; do
-            same "$($pass tarview ls --strip-components 1 0.tgz --layer 1.tgz | xargs)" 'new new/zeros'
+            $pass tarview ls --strip-components 1 0.tgz --layer 1.tgz > listing
+            same "$(xargs < listing)" 'new new/zeros'
         done
         same "$(tarview ls --strip-components 1 0.tgz --layer 1.tgz top/new/zeros)" new/zeros
     "#);

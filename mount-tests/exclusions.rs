@@ -6,11 +6,17 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 /// Keeps git, and us, from the configuration of whoever runs the tests.
+///
+/// `packed ARGUMENT...` prints the files in such a pack, apart from git's own.
 const GIT: &str = r#"
-    export HOME=$PWD XDG_CONFIG_HOME=$PWD/config GIT_CONFIG_NOSYSTEM=1
+    export HOME=$PWD
+    export XDG_CONFIG_HOME=$PWD/config
+    export GIT_CONFIG_NOSYSTEM=1
     git config --global user.name test
     git config --global user.email test@example.org
-    packed() { tarview pack "$@" - | tar t | grep -Ev '/$|(^|/)\.git(/|$)' | sort; }
+    packed() {
+        tarview pack "$@" - | tar t | grep -Ev '/$|(^|/)\.git(/|$)' | sort
+    }
 "#;
 
 fn path(most: usize) -> impl Strategy<Value = String> {
@@ -33,7 +39,14 @@ fn gitignore_takes_what_git_lists() {
     let rules = (vec((path(2), ignore_file()), 0..4), ignore_file(), ignore_file(), ignore_file());
     property(60, (kinds, settings, files, rules), |(kind, setting, files, (nested, top, of_repository, of_user))| {
         let scratch = Scratch::new();
-        scratch.sh(&format!("{GIT} git init -q {kind} ws; git -C ws config {setting}; mkdir -p config/git"));
+        scratch.sh(&format!(
+            r#"
+            {GIT}
+            git init -q {kind} ws
+            git -C ws config {setting}
+            mkdir -p config/git
+            "#
+        ));
         let is_case_folded = setting.contains("ignoreCase");
         let make = |path: &str, text: &str| {
             // Where git folds case, two such names cannot both exist.
@@ -54,14 +67,18 @@ fn gitignore_takes_what_git_lists() {
             cd ws
             {adding}
             git ls-files -z | tr '\0' '\n' | sed -n 1p | xargs -rd '\n' git rm -q --cached
-            listed() {{ git ls-files -z --cached --others --exclude-standard | tr '\0' '\n' | sort; }}
+            listed() {{
+                git ls-files -z --cached --others --exclude-standard | tr '\0' '\n' | sort
+            }}
+
             same "$(packed --gitignore .)" "$(listed)"
 
             rm ../config/git/ignore
             tar cf ../whole.tar .
             same "$(packed --gitignore ../whole.tar)" "$(listed)"
-            if [ -d a ] && [ -n "$(cd a; listed)" ]; then
-                same "$(packed --gitignore a)" "$(cd a; listed)"
+
+            if [ -d a ] && [ -n "$(inside a listed)" ]; then
+                same "$(packed --gitignore a)" "$(inside a listed)"
             fi
             "#
         ));

@@ -11,7 +11,16 @@ fn the_guide_is_a_true_transcript() {
     assert!(steps.len() > 20);
     for step in steps {
         let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
-        let printed = scratch.sh(&format!("trap - ERR; set +e; {{ {command}\n}} 2>&1; true"));
+        let printed = scratch.sh(&format!(
+            r#"
+            trap - ERR
+            set +e
+            exec 2>&1
+            # shellcheck disable=SC1083 # The guide leaves the placeholders of `with` unquoted, as a user would.
+            {command}
+            true
+            "#
+        ));
         assert_eq!(
             printed.replace(scratch.path("").to_str().unwrap(), "/home/you/").trim_end(),
             expected.trim_end(),

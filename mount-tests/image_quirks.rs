@@ -50,7 +50,10 @@ fn the_diff_ids_say_which_layers_there_are_and_in_what_order() {
                 exits 2 tarview ls --salvage --image image
             "#);
             if listed.is_some() {
-                scratch.sh("exits 1 tarview check --image image; said diff_ids");
+                scratch.sh(r#"
+                    exits 1 tarview check --image image
+                    said diff_ids
+                "#);
             }
         }
     }
@@ -76,11 +79,14 @@ fn the_platform_is_the_newest_that_would_run() {
     let image = |platform: &str| layout.image(platform, &[&tar_of("platform", platform)]);
     layout.index(json!(["amd64/v2", "amd64", "arm64", "arm/v6"].map(image)));
     scratch.sh(r#"
-        chosen() { tarview cat --image --platform $1 image platform; }
-        same $(chosen linux/amd64) amd64
-        same $(chosen linux/amd64/v3) amd64/v2
-        same $(chosen linux/aarch64/v8) arm64
-        same $(chosen linux/arm) arm/v6
+        chosen() {
+            tarview cat --image --platform $1 image platform
+        }
+
+        same "$(chosen linux/amd64)" amd64
+        same "$(chosen linux/amd64/v3)" amd64/v2
+        same "$(chosen linux/aarch64/v8)" arm64
+        same "$(chosen linux/arm)" arm/v6
         exits 2 chosen linux/arm/v5
     "#);
 }
@@ -102,14 +108,17 @@ fn signatures_sboms_and_absent_platforms_are_not_choices() {
     let other_tag = tagged(layout.image("amd64", &[&absent_tar]), "v2");
     layout.remove(&layout.blob(LAYER, &absent_tar));
     scratch.sh(r#"
-        same $(tarview cat --image image f) image
+        same "$(tarview cat --image image f)" image
         exits 2 tarview ls --image --platform linux/arm64 image
         said lacks
     "#);
 
     // A broken image for the same platform may be the one that was meant.
     layout.index(json!([manifests[0], other_tag]));
-    scratch.sh("exits 2 tarview ls --image image; said several");
+    scratch.sh(r#"
+        exits 2 tarview ls --image image
+        said several
+    "#);
 }
 
 #[test]
@@ -122,8 +131,9 @@ fn aufs_hard_links_name_files_that_are_not_shown() {
     layout.index(json!([layout.image("amd64", &[&tar.end()])]));
     scratch.sh(r#"
         tarview mount --image image m
+
         same "$(ls -A m | xargs) $(cat m/perl5)" 'perl perl5 perl'
-        same $(stat -c %i.%h m/perl) $(stat -c %i.2 m/perl5)
+        same "$(stat -c %i.%h m/perl)" "$(stat -c %i.2 m/perl5)"
     "#);
 }
 

@@ -96,11 +96,20 @@ fn a_member_beneath_a_lower_symlink_lands_where_that_leads_inside_the_tree() {
     );
     scratch.write("looping", tar().file("loop/f", "").end());
     scratch.sh(r#"
-        same "$(tarview ls base --layer upper | xargs)" 'abs keep keep/f lib loop swap twin usr usr/lib usr/lib/new usr/lib/old usr/more'
-        same "$(tarview ls --json base --layer upper twin usr/lib/old | jq -c 'map([.layer, .links])')" '[[1,2],[0,2]]'
-        exits 0 tarview ls -l base --layer upper twin; said 'layer 1'
-        exits 0 tarview ls upper --salvage; said lib/.wh.gone
-        exits 2 tarview ls base --layer looping; said 'layer 1' loop
+        same "$(tarview ls base --layer upper | xargs)" \
+            'abs keep keep/f lib loop swap twin usr usr/lib usr/lib/new usr/lib/old usr/more'
+
+        exits 0 tarview ls --json base --layer upper twin usr/lib/old
+        same "$(jq -c 'map([.layer, .links])' $OUT)" '[[1,2],[0,2]]'
+
+        exits 0 tarview ls -l base --layer upper twin
+        said 'layer 1'
+
+        exits 0 tarview ls upper --salvage
+        said lib/.wh.gone
+
+        exits 2 tarview ls base --layer looping
+        said 'layer 1' loop
     "#);
 }
 

@@ -4,7 +4,7 @@ use crate::support::Scratch;
 use crate::support::archive::Tar;
 
 /// What follows has 512 MiB of memory and 20 seconds of processor.
-const CAPPED: &str = "ulimit -d 524288 -t 20;";
+const CAPPED: &str = "ulimit -d 524288 -t 20";
 
 #[test]
 fn input_past_a_limit_is_refused_under_a_memory_cap() {
@@ -29,12 +29,27 @@ fn input_past_a_limit_is_refused_under_a_memory_cap() {
     ];
     for (code, options, bytes) in cases {
         scratch.write("s.tar", bytes);
-        scratch.sh(&format!("{CAPPED} exits 1 tarview check {options} s.tar; said {code}"));
+        scratch.sh(&format!(
+            r#"
+            {CAPPED}
+            exits 1 tarview check {options} s.tar
+            said {code}
+            "#
+        ));
     }
     scratch.write("s.tar", tar().file("f", "").end());
     scratch.sh(&format!(
-        "head -c 1G /dev/zero | zstd -q > zeros; {{ zstd < s.tar; for _ in $(seq 500); do cat zeros; done; }} > bomb
-         {CAPPED} exits 1 tarview check --max-size 100M bomb; said quota-passed --max-size"
+        r#"
+        head -c 1G /dev/zero | zstd -q > zeros
+        zstd < s.tar > bomb
+        for _ in $(seq 500); do
+            cat zeros
+        done >> bomb
+
+        {CAPPED}
+        exits 1 tarview check --max-size 100M bomb
+        said quota-passed --max-size
+        "#
     ));
 }
 
@@ -44,13 +59,31 @@ fn too_much_metadata_too_many_layers_and_an_overlong_image_index_are_refused() {
     scratch.write("member", &Tar::default().pax(&[("SCHILY.xattr.user.k", &"v".repeat(15 << 20))]).file("f", "").0);
     scratch.write("s.tar", Tar::default().file("f", "").end());
     scratch.sh(&format!(
-        r#"zstd -q member; for _ in $(seq 500); do cat member.zst; done > xattrs; mkdir -p oci/blobs
-        {CAPPED} exits 1 tarview check xattrs; said quota-passed xattrs
-        layers() {{ for _ in $(seq $1); do echo --layer=s.tar; done; }}
-        same $(tarview ls s.tar $(layers 255)) f; exits 2 tarview ls s.tar $(layers 256); said 'limit is 256'
-        truncate -s 1T oci/index.json; exits 2 tarview ls --image oci; said 'index.json is longer than'
-        jq -nc '{{schemaVersion: 2, manifests: [range(10002) | {{mediaType: "a/b", size: 1, digest: ("sha256:" + "0" * 64)}}]}}' > oci/index.json
-        exits 2 tarview ls --image oci; said 'more than 10000 manifests'"#
+        r#"
+        zstd -q member
+        for _ in $(seq 500); do
+            cat member.zst
+        done > xattrs
+
+        {CAPPED}
+        exits 1 tarview check xattrs
+        said quota-passed xattrs
+
+        layers=$(printf -- '--layer=s.tar %.0s' {{1..255}})
+        same "$(tarview ls s.tar $layers)" f
+        exits 2 tarview ls s.tar $layers --layer=s.tar
+        said 'limit is 256'
+
+        mkdir -p oci/blobs
+        truncate -s 1T oci/index.json
+        exits 2 tarview ls --image oci
+        said 'index.json is longer than'
+
+        manifest='{{mediaType: "a/b", size: 1, digest: ("sha256:" + "0" * 64)}}'
+        jq -nc "{{schemaVersion: 2, manifests: [range(10002) | $manifest]}}" > oci/index.json
+        exits 2 tarview ls --image oci
+        said 'more than 10000 manifests'
+        "#
     ));
 }
 
@@ -59,8 +92,25 @@ fn the_deepest_tree_works_in_every_command() {
     let (scratch, deep) = (Scratch::new(), "d/".repeat(2047) + "f");
     scratch.write("s.tar", Tar::default().file(&deep, "deep").file("n".repeat(1024), "").symlink("l", &deep).end());
     scratch.sh(&format!(
-        "{CAPPED} ulimit -n 64; same $(tarview cat s.tar l) deep; tarview mount s.tar m; same $(cat m/l) deep; tarview pack m p.tar; tarview diff s.tar p.tar
-         tarview pack s.tar p.tar d; for _ in 1 2; do tarview restore --replace p.tar back; done; tarview diff p.tar back; rm -rf back"
+        r#"
+        {CAPPED}
+        ulimit -n 64
+
+        same "$(tarview cat s.tar l)" deep
+
+        tarview mount s.tar m
+        same "$(cat m/l)" deep
+
+        tarview pack m p.tar
+        tarview diff s.tar p.tar
+
+        tarview pack s.tar p.tar d
+        for _ in 1 2; do
+            tarview restore --replace p.tar back
+        done
+        tarview diff p.tar back
+        rm -rf back
+        "#
     ));
 }
 
@@ -69,7 +119,15 @@ fn long_chains_of_links_and_a_wide_directory_stay_linear() {
     let (scratch, mut tar) = (Scratch::new(), Tar::default());
     (0..100_000).for_each(|number| _ = tar.symlink(&format!("l{number}"), &format!("l{}", number + 1)));
     scratch.write("s.tar", tar.symlink("l100000", "../out").end());
-    scratch.sh(&format!("{CAPPED} same $(tarview check s.tar | grep -c outside-link) 100001; tarview mount s.tar m; same $(ls -U m | wc -l) 100001"));
+    scratch.sh(&format!(
+        r#"
+        {CAPPED}
+        same "$(tarview check s.tar | grep -c outside-link)" 100001
+
+        tarview mount s.tar m
+        same "$(ls -U m | wc -l)" 100001
+        "#
+    ));
 }
 
 #[test]
@@ -77,7 +135,18 @@ fn a_100_gib_sparse_member_costs_only_its_data() {
     let scratch = Scratch::new();
     scratch.write("s.tar", Tar::default().sparse(2, "f", 100 << 30, &[(99 << 30, b"data".to_vec())]).end());
     scratch.sh(&format!(
-        "{CAPPED} tarview mount s.tar m; cp m/f copy; tarview restore s.tar back; tarview diff s.tar back; tarview pack --preserve sparse back p.tar; tarview diff s.tar p.tar
-         for file in m/f copy back/f; do same $(dd if=$file iflag=skip_bytes skip=99G bs=4 count=1 status=none) data; done"
+        r#"
+        {CAPPED}
+        tarview mount s.tar m
+        cp m/f copy
+        tarview restore s.tar back
+        tarview pack --preserve sparse back p.tar
+
+        tarview diff s.tar back
+        tarview diff s.tar p.tar
+        for file in m/f copy back/f; do
+            same "$(dd if=$file iflag=skip_bytes skip=99G bs=4 count=1 status=none)" data
+        done
+        "#
     ));
 }

@@ -28,10 +28,17 @@ fn links_resolve_as_the_kernel_does_in_an_extracted_copy_and_never_leave_the_mou
         let (source, mount, oracle) = (scratch.path("ws"), scratch.path("deep/er/m"), scratch.path("oracle"));
         random_tree::make(&source, &recipe);
         // Whatever a link that escaped would find.
-        scratch.sh("mkdir -p deep/er/{a,b,c} deep/{a,b,c}; tar cf s.tar -C ws .; tarview mount --root $PWD/ws s.tar deep/er/m; mkdir oracle; tar xf s.tar -C oracle");
+        scratch.sh(r#"
+            mkdir -p deep/er/{a,b,c} deep/{a,b,c}
+            tar cf s.tar -C ws .
+            tarview mount --root $PWD/ws s.tar deep/er/m
+            mkdir oracle
+            tar xf s.tar -C oracle
+        "#);
         let links: Vec<_> =
             host_tree::read(&source).into_iter().filter_map(|(path, item)| Some((path, item.target?))).collect();
-        // The kernel takes no absolute link when held beneath a directory, so in its copy the root is spelled as the climb.
+        // The kernel takes no absolute link when held beneath a directory, so in its copy the root is spelled as the
+        // climb.
         for (link, target) in &links {
             if let Some(rest) = target.to_str().unwrap().strip_prefix(source.to_str().unwrap()) {
                 std::fs::remove_file(oracle.join(link)).unwrap();
@@ -58,13 +65,15 @@ fn links_resolve_as_the_kernel_does_in_an_extracted_copy_and_never_leave_the_mou
         scratch.sh(r#"
             cd deep/er/m
             find . -type l -print0 | xargs -0r python3 -IS -c '
-import os, subprocess, sys
+import os, sys
 top = os.getcwd()
 for link in sys.argv[1:]:
     ends = [os.path.realpath(link), os.path.normpath(os.path.join(top, os.path.dirname(link), os.readlink(link)))]
     assert all(os.path.commonpath([top, end]) == top for end in ends), (link, ends)'
+
             # On any filesystem, realpath never ends on a loop that grows, such as a -> a/b.
-            find . -type l -exec timeout 0.2 realpath -m {} ';' > $OUT; same "$(grep -cv "^$PWD\(/\|$\)" $OUT)" 0
+            find . -type l -exec timeout 0.2 realpath -m {} ';' > $OUT
+            same "$(grep -cv "^$PWD\(/\|$\)" $OUT)" 0
         "#);
     });
 }
@@ -98,7 +107,12 @@ fn each_row_of_the_rule_gives_its_answer() {
     tar.file("a.txt", "text").file("config-at-top", "").file("releases/config", "right").file("releases/v1/f", "");
     answers.iter().for_each(|(name, target, _)| _ = tar.symlink(name, target));
     scratch.write("s.tar", tar.end());
-    scratch.sh("tarview mount --root /ws s.tar m; same $(cat m/config) right; fails cat m/slash");
+    scratch.sh(r#"
+        tarview mount --root /ws s.tar m
+
+        same "$(cat m/config)" right
+        fails cat m/slash
+    "#);
     for (name, _, answer) in answers {
         assert_eq!(std::fs::read_link(scratch.path("m").join(name)).unwrap().to_str(), Some(answer), "{name}");
     }
@@ -110,17 +124,35 @@ fn forty_hops_resolve_and_forty_one_do_not() {
     tar.file("l0", "end");
     (1..=41).for_each(|number| _ = tar.symlink(&format!("l{number}"), &format!("/l{}", number - 1)));
     scratch.write("s.tar", tar.end());
-    scratch.sh("tarview mount --root / s.tar m; same $(cat m/l40) end; same $(readlink m/l41) '[outside]/l40'");
+    scratch.sh(r#"
+        tarview mount --root / s.tar m
+
+        same "$(cat m/l40)" end
+        same "$(readlink m/l41)" '[outside]/l40'
+    "#);
 }
 
 #[test]
 fn a_link_to_a_host_file_never_reads_it() {
     sh(r#"
-        mkdir -p 'ws/[outside]'"$PWD"; echo decoy > "ws/[outside]$PWD/host"; echo secret > host; ln -s $PWD/host ws/abs; ln -s ../host ws/rel
-        tar cf s.tar -C ws .; exits 0 tarview mount s.tar m; said '2 links lead outside' 'ls -l'
+        mkdir -p "ws/[outside]$PWD"
+        echo decoy > "ws/[outside]$PWD/host"
+        echo secret > host
+        ln -s $PWD/host ws/abs
+        ln -s ../host ws/rel
+        tar cf s.tar -C ws .
+
+        exits 0 tarview mount s.tar m
+        said '2 links lead outside' 'ls -l'
+
         echo edited > host
-        for link in abs rel; do fails cat m/$link; fails test -e "$(realpath -m m/$link)"; done
-        exits 0 tarview check s.tar; said 'member abs' 'member rel' outside-link
+        for link in abs rel; do
+            fails cat m/$link
+            fails test -e "$(realpath -m m/$link)"
+        done
+
+        exits 0 tarview check s.tar
+        said 'member abs' 'member rel' outside-link
     "#);
 }
 
@@ -133,9 +165,16 @@ fn the_root_is_given_or_is_that_of_a_root_filesystem_and_is_never_guessed() {
         Tar::default().file("usr/lib/os-release", "").file("etc/passwd", "mine").symlink("l", "/etc/passwd").end(),
     );
     scratch.sh(r#"
-        exits 0 tarview mount ws.tar a; said '--root / would'; fails cat a/l
-        tarview mount --root / ws.tar b; tarview mount rootfs.tar c; same "$(cat b/l c/l)" minemine
-        exits 2 tarview ls --root data ws.tar; said absolute
+        exits 0 tarview mount ws.tar a
+        said '--root / would'
+        fails cat a/l
+
+        tarview mount --root / ws.tar b
+        tarview mount rootfs.tar c
+        same "$(cat b/l c/l)" minemine
+
+        exits 2 tarview ls --root data ws.tar
+        said absolute
     "#);
 }
 
@@ -146,18 +185,38 @@ fn one_symlink_at_two_depths_has_two_verdicts() {
         "s.tar",
         Tar::default().file("f", "in").symlink("d/l", "../f").hard_link("l", "d/l").hard_link("d/same", "d/l").end(),
     );
-    scratch.sh("echo host > f; tarview mount s.tar m; same $(cat m/d/l) in; fails cat m/l; same $(stat -c %i m/d/l) $(stat -c %i m/d/same)");
+    scratch.sh(r#"
+        echo host > f
+
+        tarview mount s.tar m
+
+        same "$(cat m/d/l)" in
+        fails cat m/l
+        same "$(stat -c %i m/d/l)" "$(stat -c %i m/d/same)"
+    "#);
 }
 
 #[test]
 fn commands_see_the_stored_text_from_any_path_in_a_mount_whose_archive_is_gone() {
     sh(r#"
-        mkdir -p ws/d; echo x > ws/d/f; ln -s /usr/bin/python3 ws/d/out; ln -s /ws/d/f ws/d/abs
+        mkdir -p ws/d
+        echo x > ws/d/f
+        ln -s /usr/bin/python3 ws/d/out
+        ln -s /ws/d/f ws/d/abs
         tar cz -C ws . | tarview mount --root /ws - m
-        exits 0 tarview ls -l m/d; said 'out -> /usr/bin/python3 (outside)' 'abs -> /ws/d/f (rebased: f)'
-        tarview diff ws m; tarview diff ws/d m/d
-        tarview restore --outside-links keep m/d back; same "$(readlink back/out back/abs | xargs)" '/usr/bin/python3 f'
-        tarview pack m/d p.tar; exits 0 tar tvf p.tar; said 'out -> /usr/bin/python3' 'abs -> f'
+
+        exits 0 tarview ls -l m/d
+        said 'out -> /usr/bin/python3 (outside)' 'abs -> /ws/d/f (rebased: f)'
+
+        tarview diff ws m
+        tarview diff ws/d m/d
+
+        tarview restore --outside-links keep m/d back
+        same "$(readlink back/out back/abs | xargs)" '/usr/bin/python3 f'
+
+        tarview pack m/d p.tar
+        exits 0 tar tvf p.tar
+        said 'out -> /usr/bin/python3' 'abs -> f'
     "#);
 }
 
@@ -168,6 +227,7 @@ fn absolute_links_copied_out_of_a_backup_of_etc_work_again_in_their_place() {
         touch source/etc/os-release
         ln -s /usr/bin/vim source/etc/alternatives/editor
         tar cf s.tar -C source etc
+
         exits 0 tarview mount s.tar m
         unsaid outside
         test ! -e m/etc/alternatives/editor
@@ -200,7 +260,10 @@ fn every_command_finds_the_same_links_to_lead_outside() {
     let layout = Layout::new(scratch.path("image"));
     layout.index(json!([layout.image("amd64", &[&tar.end()])]));
     scratch.sh(r#"
-        named() { jq -r '.remarks[] | select(.code == "outside-link") | .path' | xargs; }
+        named() {
+            jq -r '.remarks[] | select(.code == "outside-link") | .path' | xargs
+        }
+
         for source in rootfs.tar '--image image'; do
             same "$(tarview check --json $source | jq -r '.findings[].member' | xargs)" 'out through'
             tarview ls --json $source > listing
@@ -220,9 +283,18 @@ mod as_root {
     #[test]
     fn exact_links_copy_byte_for_byte_and_cannot_be_followed() {
         sh(r#"
-            mkdir ws; echo x > ws/f; ln -s f ws/in; ln -s /etc/passwd ws/out; tar cf s.tar -C ws .
-            tarview mount --links exact s.tar m; fails cat m/in; fails cat m/out
-            cp -a m copy; diff -r --no-dereference ws copy
+            mkdir ws
+            echo x > ws/f
+            ln -s f ws/in
+            ln -s /etc/passwd ws/out
+            tar cf s.tar -C ws .
+
+            tarview mount --links exact s.tar m
+
+            fails cat m/in
+            fails cat m/out
+            cp -a m copy
+            diff -r --no-dereference ws copy
         "#);
     }
 }

@@ -13,6 +13,7 @@ mod diff;
 mod dumps;
 mod exclusions;
 mod faults;
+mod fstab;
 mod guide;
 mod image_quirks;
 mod images;

@@ -1,7 +1,7 @@
 //! A lack of memory, threads or descriptors is exit 2. It is never called damage, and never cached.
 
+use crate::support::Scratch;
 use crate::support::archive::{Tar, noise};
-use crate::support::{Scratch, open_to_others};
 
 #[test]
 fn a_tree_that_does_not_fit_in_memory_is_no_verdict_on_the_archive() {
@@ -23,9 +23,11 @@ fn a_window_that_does_not_fit_in_memory_is_not_damage_and_is_not_cached() {
     let scratch = Scratch::new();
     scratch.write("plain", Tar::default().file("a", noise(1, 10 << 20)).file("b", "b").end());
     scratch.sh(r#"
-        { head -c 9M plain | zstd -q; tail -c +$((9 * 1024 * 1024 + 1)) plain | zstd -q --long=28; } > s.zst
+        head -c 9M plain | zstd -q > s.zst
+        tail -c +$((9 * 1024 * 1024 + 1)) plain | zstd -q --long=28 >> s.zst
         head -c 9M plain | xz -0 > s.xz
         tail -c +$((9 * 1024 * 1024 + 1)) plain | xz --lzma2=preset=0,dict=256MiB >> s.xz
+        settle
 
         for archive in s.zst s.xz; do
             for verb in check 'ls --salvage'; do
@@ -45,7 +47,9 @@ fn too_few_descriptors_are_no_verdict_on_an_image() {
         tar cf layer.tar f
         umoci init --layout oci
         umoci new --image oci:v1
-        for _ in $(seq 8); do umoci raw add-layer --image oci:v1 layer.tar; done
+        for _ in $(seq 8); do
+            umoci raw add-layer --image oci:v1 layer.tar
+        done
 
         for limit in $(seq 5 10); do
             exits 2 prlimit --nofile=$limit tarview check --image oci
@@ -60,16 +64,19 @@ mod as_root {
     #[test]
     fn with_no_thread_to_be_had_a_command_does_its_job_or_says_so() {
         let script = r#"
+            open_to_others 600
             head -c 20M /dev/zero > f
             tar cf s.tar f
             gzip -k s.tar
-            alone() { as 54321 54321 prlimit --nproc=1 tarview "$@"; }
+            alone() {
+                as 54321 54321 prlimit --nproc=1 tarview "$@"
+            }
 
             exits 0 alone check s.tar
             exits 0 alone diff s.tar s.tar
             exits 2 alone check s.tar.gz
             said 'cannot start a thread'
         "#;
-        Scratch::new().sh_isolated(&(open_to_others("600") + script));
+        Scratch::new().sh_isolated(script);
     }
 }

@@ -6,13 +6,24 @@ use std::io::{self, Write};
 use tarview::{OnChange, Output, PackOptions, PackReport, Result, WarningCode};
 
 /// Makes `ws` with `setup`, captures it, runs `change`, and then packs what was captured to `p.tar`.
-fn pack_after(setup: &str, change: &str) -> (Scratch, PackReport) {
+fn pack_after(setup: &[&str], change: &[&str]) -> (Scratch, PackReport) {
+    let (setup, change) = (setup.join("\n"), change.join("\n"));
     let scratch = Scratch::new();
-    scratch.sh(&format!("mkdir ws host; echo SECRET > host/f; cd ws; {setup}"));
+    scratch.sh(&format!(
+        r#"
+        mkdir ws host
+        echo SECRET > host/f
+        cd ws
+        {setup}
+        "#
+    ));
     let snapshot = scratch.open("ws");
-    scratch.sh(&format!("cd ws; {change}"));
+    scratch.sh(&format!("cd ws\n{change}"));
     let report = tarview::pack(&snapshot, Output::File(&scratch.path("p.tar")), &PackOptions::default()).unwrap();
-    scratch.sh("tarview check p.tar; fails grep SECRET p.tar");
+    scratch.sh(r#"
+        tarview check p.tar
+        fails grep SECRET p.tar
+    "#);
     (scratch, report)
 }
 
@@ -28,33 +39,36 @@ fn exceptions(report: &PackReport) -> Vec<(&str, WarningCode)> {
 #[test]
 fn a_directory_or_a_file_swapped_for_a_link_pulls_in_no_host_file() {
     let (scratch, report) = pack_after(
-        "mkdir d; echo mine > d/f; echo mine > g; touch h",
-        "rm -r d g h; ln -s ../host d; ln -s ../host/f g; mkfifo h",
+        &["mkdir d", "echo mine > d/f", "echo mine > g", "touch h"],
+        &["rm -r d g h", "ln -s ../host d", "ln -s ../host/f g", "mkfifo h"],
     );
     assert_eq!(
         exceptions(&report),
         [("d/f", WarningCode::Unreadable), ("g", WarningCode::Unreadable), ("h", WarningCode::Unreadable)]
     );
-    scratch.sh("same $(tar tf p.tar) d/");
+    scratch.sh(r#"same "$(tar tf p.tar)" d/"#);
 }
 
 #[test]
 fn a_link_is_approved_on_the_graph_that_is_written() {
     let (scratch, _) = pack_after(
-        "mkdir -p r/v1; echo right > r/config; ln -s r/v1 current; ln -s $PWD/current/../config l",
-        "ln -sfn ../host current",
+        &["mkdir -p r/v1", "echo right > r/config", "ln -s r/v1 current", "ln -s $PWD/current/../config l"],
+        &["ln -sfn ../host current"],
     );
     assert_eq!(contents(&scratch.open("p.tar"), "l"), b"right\n");
-    let (scratch, report) = pack_after("echo x > z; ln -s $PWD/z l", "rm z");
+    let (scratch, report) = pack_after(&["echo x > z", "ln -s $PWD/z l"], &["rm z"]);
     assert_eq!(exceptions(&report), [("z", WarningCode::Vanished)]);
-    scratch.sh("exits 0 tar tvf p.tar; said \"l -> $PWD/ws/z\"");
+    scratch.sh(r#"
+        exits 0 tar tvf p.tar
+        said "l -> $PWD/ws/z"
+    "#);
 }
 
 #[test]
 fn files_that_grew_shrank_or_vanished_since_the_capture_are_whole_and_named() {
     let (scratch, report) = pack_after(
-        "for f in grew leapt same shrank vanished; do seq 100 > $f; done",
-        "seq 200 > grew; seq 900000 > leapt; seq 10 > shrank; rm vanished",
+        &["seq 100 | tee grew leapt same shrank > vanished"],
+        &["seq 200 > grew", "seq 900000 > leapt", "seq 10 > shrank", "rm vanished"],
     );
     assert_eq!(
         exceptions(&report),
@@ -87,13 +101,17 @@ fn pack_during(change: &str, on_change: OnChange) -> (Scratch, Result<PackReport
     let (scratch, mut options) = (Scratch::new(), PackOptions::default());
     scratch.sh("mkdir ws");
     scratch.write("ws/log", text(1, 12 << 20));
-    scratch.sh("touch -d @1 ws/log; ln -s $PWD/ws/z ws/link; touch ws/z; cp ws/log before");
+    scratch.sh(r#"
+        touch -d @1 ws/log
+        ln -s $PWD/ws/z ws/link
+        touch ws/z
+        cp ws/log before
+    "#);
     options.threads = Some(1);
     options.on_change = on_change;
     let mut meddler = Meddler(&scratch, Some(change), Vec::new());
     // The link's own piece comes first, and reading is a few pieces ahead of writing at most.
-    let change_when_open =
-        format!("soon bash -c 'ls -l /proc/{}/fd | grep -q \"$PWD/ws/log\"'; {change}", std::process::id());
+    let change_when_open = format!("soon has_open {} $PWD/ws/log\n{change}", std::process::id());
     meddler.1 = Some(&change_when_open);
     let report = tarview::pack(&scratch.open("ws"), Output::Stream(&mut meddler), &options);
     scratch.write("p.tar", meddler.2);
@@ -109,16 +127,19 @@ fn a_file_that_grows_while_it_is_read_is_taken_at_its_size_when_opened() {
 
 #[test]
 fn a_stream_marks_a_file_that_shrinks_or_is_rewritten_or_else_is_not_whole() {
-    let rewrite = "sleep 0.2; echo XX | dd of=ws/log conv=notrunc status=none";
+    let rewrite = "sleep 0.2\necho XX | dd of=ws/log conv=notrunc status=none";
     for change in [
         "truncate -s 9M ws/log",
         rewrite,
-        &format!("{rewrite}; echo more >> ws/log"),
-        &format!("{rewrite}; touch -d @1 ws/log"),
+        &format!("{rewrite}\necho more >> ws/log"),
+        &format!("{rewrite}\ntouch -d @1 ws/log"),
     ] {
         let (scratch, report) = pack_during(change, OnChange::Keep);
         assert_eq!(exceptions(&report.unwrap()), [("log", WarningCode::KeptChanging)], "{change}");
-        scratch.sh("exits 0 tarview check p.tar; said kept-changing log");
+        scratch.sh(r#"
+            exits 0 tarview check p.tar
+            said kept-changing log
+        "#);
 
         let (scratch, report) = pack_during(change, OnChange::Fail);
         assert!(report.is_err(), "{change}");
@@ -136,18 +157,37 @@ fn a_stream_fails_and_is_not_whole_if_what_a_link_rests_on_is_lost() {
 #[test]
 fn a_file_output_starts_over_when_a_file_shrinks() {
     sh(r#"
-        mkdir ws; truncate -s 100G ws/f; tarview pack ws p.tar.zst > $OUT 2>&1 &
-        soon bash -c "ls -l /proc/$!/fd | grep -q ws/f"; echo short > ws/f; code=0; wait $! || code=$?
-        same "$code $(tarview cat p.tar.zst f)" '1 short'; said 'f: changed'
+        mkdir ws
+        truncate -s 100G ws/f
+        tarview pack ws p.tar.zst > printed 2>&1 &
+        pack=$!
+        soon has_open $pack '*/ws/f'
+
+        echo short > ws/f
+
+        exits 1 wait $pack
+        grep -F 'f: changed' printed
+        same "$(tarview cat p.tar.zst f)" short
     "#);
 }
 
 #[test]
 fn a_log_that_is_appended_to_all_through_a_pack_is_named() {
     sh(r#"
-        mkdir ws; seq 2000000 > ws/log; while :; do echo line >> ws/log; done > /dev/null 2>&1 & trap "kill $!" EXIT
-        exits 1 tarview pack ws p.tar.gz; said 'log: '
-        tarview cat p.tar.gz log > taken; cmp -n $(stat -c %s taken) taken ws/log
+        mkdir ws
+        seq 2000000 > ws/log
+        while true; do
+            echo line >> ws/log
+        done > /dev/null 2>&1 &
+        writer=$!
+        trap 'kill $writer' EXIT
+        soon grep -q line ws/log
+
+        exits 1 tarview pack ws p.tar.gz
+
+        said 'log: '
+        tarview cat p.tar.gz log > taken
+        cmp -n "$(stat -c %s taken)" taken ws/log
     "#);
 }
 
@@ -164,8 +204,8 @@ mapped = mmap.mmap(file.fileno(), 0)
 for count in itertools.count(1):
     mapped[:8] = mapped[-8:] = count.to_bytes(8, "big")' $1 > /dev/null 2>&1 &
         writer=$!
-        trap "kill $writer 2> /dev/null || true" EXIT
-        soon bash -c "! cmp -sn 8 $1 /dev/zero"
+        trap 'kill $writer 2> /dev/null || true' EXIT
+        soon fails cmp -sn 8 $1 /dev/zero
     }
 "#;
 
@@ -183,6 +223,7 @@ fn a_file_that_keeps_changing_is_kept_skipped_or_fails_the_pack() {
         same "$(tar tf keep.tar.zst | xargs)" 'calm db'
         same "$(tar tf skip.tar)" calm
         test ! -e fail.tar
+
         tarview restore --delete skip.tar ws
         test -e ws/db
         "#
@@ -197,6 +238,7 @@ fn a_member_that_kept_changing_replaces_a_file_only_by_force() {
         echo old > ws/db-wal
         exits 1 tarview pack ws first.tar.gz
         kill $writer
+
         tarview pack first.tar.gz p.tar.zst
         exits 2 tarview pack --on-change fail first.tar.gz other.tar
         exits 1 tarview pack --on-change skip first.tar.gz other.tar
@@ -208,6 +250,7 @@ fn a_member_that_kept_changing_replaces_a_file_only_by_force() {
             said 'db: ' --force
             same "$(cat ws/db ws/db-wal | xargs)" 'good good'
         done
+
         exits 0 tarview restore p.tar.zst fresh
         said 'db: it kept changing'
         exits 0 tarview restore --delete --force p.tar.zst ws

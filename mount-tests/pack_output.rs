@@ -9,7 +9,10 @@ fn with_many_pieces() -> Scratch {
     for number in 0..6 {
         scratch.write(&format!("ws/{number}"), text(number, 900_000));
     }
-    scratch.sh("tarview pack --exclude none ws s.tar.gz; tarview pack --exclude none ws s.tar");
+    scratch.sh(r#"
+        tarview pack --exclude none ws s.tar.gz
+        tarview pack --exclude none ws s.tar
+    "#);
     scratch
 }
 
@@ -22,6 +25,7 @@ fn streaming_readers_take_the_gzip_whole() {
         done
         gzip -dc s.tar.gz | cmp - s.tar
         node -e 'process.stdin.pipe(zlib.createGunzip()).pipe(process.stdout)' < s.tar.gz | cmp - s.tar
+
         cat s.tar.gz s.tar.gz > twice.tar.gz
         same "$(tarview ls --ignore-zeros twice.tar.gz | wc -l)" 6
     "#);
@@ -38,7 +42,12 @@ fn damage_to_one_piece_costs_only_its_members_and_a_damaged_table_is_not_believe
     };
 
     flipped(whole.len() / 2);
-    scratch.sh("exits 1 tarview check damaged; for n in 0 5; do tarview cat --salvage damaged $n | cmp - ws/$n; done");
+    scratch.sh(r#"
+        exits 1 tarview check damaged
+        for n in 0 5; do
+            tarview cat --salvage damaged $n | cmp - ws/$n
+        done
+    "#);
 
     // The last row's checksum, before the end of its member and the 46 bytes of the locator.
     flipped(whole.len() - 46 - 10 - 1);
@@ -68,7 +77,7 @@ fn a_record_of_this_format_is_understood() {
 
         tarview restore --delete s.tar.gz dest
 
-        same "$(cd dest; find . -type f | sort | xargs)" \
+        same "$(inside dest find . -type f | sort | xargs)" \
             './elsewhere ./src/.env ./src/.gitignore ./src/a.log ./src/main ./src/secret'
     "#);
 }
@@ -85,10 +94,12 @@ fn a_slip_of_the_hand_overwrites_nothing() {
         said --force
         exits 2 tarview pack . data.gz
         same "$(cat a)" source
+
         for name in s.tar.gz.gpg s.tar.age s.zip; do
             exits 2 tarview pack . ../$name
             test ! -e ../$name
         done
+
         tarview pack --force . a web
         tarview pack . a web
     "#);
@@ -98,6 +109,7 @@ fn a_slip_of_the_hand_overwrites_nothing() {
 fn a_closed_standard_output_is_a_failure() {
     sh(r#"
         mkdir ws
+
         exits 2 bash -c 'tarview pack ws - >&-'
         said closed
         exits 0 bash -c 'tarview pack ws - 1<> /dev/null'
@@ -108,7 +120,9 @@ fn a_closed_standard_output_is_a_failure() {
 fn running_out_of_descriptors_never_gives_a_part_of_the_tree() {
     sh(r#"
         mkdir -p ws/{1..20}
-        for file in ws/{1..20}/{1..5}; do head -c 400K /dev/zero > $file; done
+        for file in ws/{1..20}/{1..5}; do
+            head -c 400K /dev/zero > $file
+        done
         tarview pack ws s.tar
 
         for limit in 6 7 8 9 10 12 14; do

@@ -6,34 +6,28 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use std::os::unix::fs::MetadataExt;
 
-/// A line of shell that damages `ws`. It may fail.
+/// A line of shell that damages `ws`, with the functions in `support/damage.sh`.
 fn damage() -> impl Strategy<Value = String> {
     let verbs = [
-        "test ! -p $1 && echo more >> $1",
-        "test -f $1 && cp -p $1 ../model && tr a-z A-Z < ../model > $1 && touch -r ../model $1",
-        "rm -rf $1",
-        "rm -rf $1; mkdir -p $1/new; touch $1/new/file",
-        "rm -rf $1; mkdir -p $(dirname $1); echo new > $1",
-        "rm -rf $1; ln -s $OUTSIDE $1",
-        "rm -rf $1; ln $OUTSIDE/file $1",
-        "rm -rf $1; mkfifo $1",
-        "mv -T $1 $2",
-        "chmod 500 $1",
-        "chmod 0 $1",
-        "touch -hd @5 $1",
+        "append",
+        "edit_keeping_size_and_time",
+        "remove",
+        "replace_with_directory",
+        "replace_with_file",
+        "replace_with_symlink",
+        "replace_with_hard_link",
+        "replace_with_fifo",
+        "rename",
+        "make_read_only",
+        "make_unreadable",
+        "backdate",
     ];
     let short = || vec(proptest::sample::select(&random_tree::NAMES[..]), 1..4).prop_map(|names| names.join("/"));
-    (proptest::sample::select(verbs.to_vec()), short(), short()).prop_map(|(verb, one, other)| {
-        format!("(set -- {one} {other}; has_no_link $1 && has_no_link $2 && {{ {verb}; }}) 2> /dev/null || true\n")
-    })
+    (proptest::sample::select(verbs.to_vec()), short(), short())
+        .prop_map(|(verb, one, other)| format!("try {verb} {one} {other}\n"))
 }
 
-/// The damage itself must not go through a link.
-const IN_WORKSPACE: &str = r#"
-    has_no_link() { [ $1 = . ] || { [ ! -L $1 ] && has_no_link $(dirname $1); }; }
-    OUTSIDE=$PWD/outside
-    cd ws
-"#;
+const IN_WORKSPACE: &str = concat!(include_str!("support/damage.sh"), "cd ws\n");
 
 /// What a default pack records: no hard links.
 fn recorded(tree: HostTree) -> HostTree {
@@ -51,9 +45,9 @@ fn damaged(recipe: &random_tree::Recipe, files: &[String], damage: &[String]) ->
         mkdir outside
         echo outside > outside/file
         {IN_WORKSPACE}
-        for file in {files}; do
-            has_no_link $file || continue
-            {{ mkdir -p $(dirname $file) && echo $file > $file; }} 2> /dev/null || true
+        files=({files})
+        for file in "${{files[@]}}"; do
+            try write_own_name $file
         done
         echo .env > .gitignore
         echo secret > .env
@@ -77,7 +71,7 @@ fn a_rollback_equals_the_snapshot_and_touches_nothing_else() {
             found.map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
         };
         let stamps: Vec<_> = before.keys().map(|path| (path, stamp(path))).collect();
-        scratch.sh(&format!("sleep 0.01; {IN_WORKSPACE}{}", damage.concat()));
+        scratch.sh(&format!("sleep 0.01\n{IN_WORKSPACE}{}", damage.concat()));
         let undamaged: Vec<_> = stamps.into_iter().filter(|(path, old)| old.is_some() && stamp(path) == *old).collect();
         // The damage may have reached it through a hard link.
         scratch.sh("chmod u+r outside/file");
@@ -104,13 +98,31 @@ fn a_rollback_that_is_killed_and_run_again_ends_the_same() {
         let (scratch, before) = damaged(&recipe, &files, &damage);
 
         let inject = format!("inject=?{call},?{call}2:signal=KILL:when={number}");
-        let first = scratch.sh(&format!("strace -fo /dev/null -e '{inject}' {ROLL_BACK} || echo killed"));
+        let first = scratch.sh(&format!(
+            r#"
+            # The damage may have made some directories unreadable.
+            state() {{
+                find ws -printf '%p %i %m %T@ %C@\n' 2> /dev/null || true
+            }}
+            before=$(state)
+
+            code=0
+            strace -fo /dev/null -e '{inject}' {ROLL_BACK} || code=$?
+
+            # A run that makes too few such calls finishes, and one that is killed at the first may have done nothing.
+            if [ $code != 137 ]; then
+                same $code 0
+            elif [ "$(state)" != "$before" ]; then
+                echo killed midway
+            fi
+            "#
+        ));
         scratch.sh(ROLL_BACK);
 
-        killed.set(killed.get() + usize::from(first.contains("killed")));
+        killed.set(killed.get() + usize::from(first.contains("killed midway")));
         assert_eq!(recorded(host_tree::read(&scratch.path("ws"))), recorded(before));
     });
-    assert!(killed.get() >= 10, "only {} runs were killed", killed.get());
+    assert!(killed.get() >= 10, "only {} runs were killed after they had changed something", killed.get());
 }
 
 #[test]
@@ -123,11 +135,12 @@ fn a_dry_run_lists_only_what_would_change() {
         chmod 600 ws/src/mode
         mv ws/src/{lost,new}
 
-        same "$(tarview restore --delete --dry-run s.tar ws | tr -s ' ')" 'overwrite src/edited
-create src/lost
-update src/mode
-delete src/new
-would restore 2 members (4 B) to ws, with the attributes of 1 more, deleting 1 other'
+        same_lines "$(tarview restore --delete --dry-run s.tar ws | tr -s ' ')" \
+            'overwrite src/edited' \
+            'create src/lost' \
+            'update src/mode' \
+            'delete src/new' \
+            'would restore 2 members (4 B) to ws, with the attributes of 1 more, deleting 1 other'
         test -e ws/src/new
     "#);
 }
@@ -174,16 +187,20 @@ fn with_paths_now_or_in_the_pack_it_acts_only_there() {
         touch ws/{src,doc}/{a.py,b}
         tarview pack ws whole.tar
         tarview pack ws part.tar src
-        left() { (cd ws; echo */new*); }
+        left() (
+            cd ws
+            echo ./*/new*
+        )
 
         for source in 'whole.tar ws src' 'part.tar ws'; do
             touch ws/{src,doc}/new{,.py}
             tarview restore --delete $source
-            same "$(left)" 'doc/new doc/new.py'
+            same "$(left)" './doc/new ./doc/new.py'
         done
+
         touch ws/src/new{,.py}
         tarview restore --delete whole.tar ws '**/*.py'
-        same "$(left)" 'doc/new src/new'
+        same "$(left)" './doc/new ./src/new'
 
         rm -r ws/doc
         echo precious > ws/doc
@@ -200,7 +217,10 @@ fn attributes_that_the_snapshot_does_not_record_stay_on_an_unchanged_file() {
         setfacl -m u:12345:rw ws/acl ws
         setfattr -n user.k -v v ws/xattr
         chmod 4755 ws/setuid
-        state() { getfacl -n ws ws/*; getfattr -d ws/*; }
+        state() {
+            getfacl -n ws ws/*
+            getfattr -d ws/*
+        }
         before=$(state)
         tarview pack ws plain.tar
         tarview pack --preserve all ws all.tar
@@ -309,6 +329,7 @@ fn slips_are_refused_without_force() {
             said --force
         done
         test -e ws/src/unsaved
+
         tarview restore --delete --force --strip-components 5 s.tar ws/src
         same "$(ls ws/src)" ''
     "#);
@@ -323,6 +344,7 @@ fn fractions_of_a_second_keep_a_stale_build_stale_and_touch_makes_one() {
         touch -d @1700000000.7 ws/in
         tarview pack ws s.tar
         tarview pack --no-preserve nanoseconds ws whole.tar
+
         tarview restore s.tar back
         exits 1 make -qC back
         same "$(tarview ls --json whole.tar | jq 'map(.mtime_nanos) | add')" 0

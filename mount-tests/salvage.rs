@@ -9,7 +9,7 @@ use tarview::Snapshot;
 const FILES: u64 = 12;
 const FILE_LEN: usize = 100_000;
 
-/// A tar of text files that are named by their seeds. It is long enough to be entered in the middle once compressed.
+/// A tar of text files that are named by their seeds.
 fn numbered_files() -> Vec<u8> {
     let mut tar = Tar::default();
     for number in 0..FILES {
@@ -49,6 +49,27 @@ fn a_cut_within_a_trailer_loses_no_member() {
 }
 
 #[test]
+fn a_gzip_that_is_cut_within_its_trailer_is_still_entered_near_its_last_member() {
+    let scratch = Scratch::new();
+    scratch.write("last", text(2, 100_000));
+    scratch.write("plain", Tar::default().file("first", text(1, 8 << 20)).file("last", scratch.read("last")).end());
+    scratch.sh(r#"
+        for writer in gzip 'pigz -0'; do
+            $writer < plain > whole
+            half=$(($(stat -c %s whole) / 2))
+
+            for cut in 1 4 7 8; do
+                head -c -$cut whole > damaged
+                tarview mount --salvage --cache-size 1M damaged m
+
+                reads_less_than $half "$(server m)" cmp last m/last
+                tarview unmount m
+            done
+        done
+    "#);
+}
+
+#[test]
 fn zeros_in_place_of_the_rest_of_a_download_give_what_a_cut_there_does() {
     let scratch = Scratch::new();
     scratch.write("plain", numbered_files());
@@ -66,8 +87,10 @@ fn zeros_in_place_of_the_rest_of_a_download_give_what_a_cut_there_does() {
 #[test]
 fn the_padding_in_a_block_that_lz4_stores_is_no_stopped_download() {
     sh(r#"
-        for number in 1 2 3 4 5 6 7 8; do head -c 300000 /dev/urandom > $number; done
-        tar cf s.tar ?
+        for number in {1..8}; do
+            head -c 300000 /dev/urandom > $number
+        done
+        tar cf s.tar {1..8}
         lz4 -q --no-frame-crc s.tar whole.lz4
         lz4 -qc s.tar | head -c -6 > cut.lz4
 
@@ -135,6 +158,7 @@ fn restore_and_pack_exit_1_whenever_members_may_be_missing() {
     scratch.sh(r#"
         mkdir -p mine/src
         echo precious > mine/src/b
+
         for archive in cut.tar flipped.tar zeroed.tar; do
             for paths in '' src; do
                 exits 1 tarview restore --salvage --overwrite $archive back $paths
@@ -153,10 +177,12 @@ fn the_first_part_of_a_split_archive_is_named_as_that() {
         head -c 100K /dev/urandom > f
         tar cz f | split -b 30K - s.tgz.
         tar c f | split -d -b 30K - s.tar.
+
         for first in s.tgz.aa s.tar.00; do
             exits 2 tarview ls $first
             said 'split archive' cat
         done
+
         cp s.tgz.aa cut.tgz
         exits 2 tarview ls cut.tgz
         unsaid split
@@ -173,7 +199,8 @@ mod as_root {
             tar cf disk f
             truncate -s 40M disk
             device=$(losetup --find --show disk)
-            trap "losetup --detach $device" EXIT
+            trap 'losetup --detach $device' EXIT
+
             tarview check --strict $device
             exits 1 tarview check disk
         "#);

@@ -1,4 +1,6 @@
-//! Against a real strict restorer. `STRICT_RESTORER` is a command that takes `ARCHIVE DEST` pairs and fails if it refuses one.
+//! Against a real strict restorer.
+//!
+//! `STRICT_RESTORER` is a command that takes `ARCHIVE DEST` pairs and fails if it refuses one.
 
 use crate::support::archive::Tar;
 use crate::support::{Scratch, property, random_tree, sh};
@@ -9,14 +11,36 @@ use std::cell::Cell;
 #[test]
 fn a_workspace_restores_under_a_new_root_and_every_link_reads_what_it_did() {
     sh(r#"
-        long=$(printf 'long%.0s' $(seq 50)); mkdir -p ws/{releases/v1,$long/$long,venv/bin}; cd ws
-        echo right > releases/config; echo deep > $long/$long/f; ln releases/config hard; mkfifo fifo
-        python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'
-        ln -s releases/v1 current; ln -s $PWD/current/../config conf; ln -s $PWD/$long/$long releases/dir; ln -s $PWD/hard $long/file
-        ln -s /usr/bin/python3 venv/bin/python; ln -s python venv/bin/python3; cd ..
-        tar cf plain.tar -C ws .; tarview mount plain.tar m; fails $STRICT_RESTORER plain.tar refused
-        tarview pack --outside-links skip ws p.tar; before=$(cd ws; cat conf hard releases/dir/f $long/file); mv ws elsewhere
-        $STRICT_RESTORER p.tar new; same "$(cd new; cat conf hard releases/dir/f $long/file)" "$before"; tarview diff p.tar new
+        long=$(printf 'long%.0s' {1..50})
+        mkdir -p ws/{releases/v1,$long/$long,venv/bin}
+        cd ws
+        echo right > releases/config
+        echo deep > $long/$long/f
+        ln releases/config hard
+        mkfifo fifo
+        make_socket socket
+        ln -s releases/v1 current
+        ln -s $PWD/current/../config conf
+        ln -s $PWD/$long/$long releases/dir
+        ln -s $PWD/hard $long/file
+        ln -s /usr/bin/python3 venv/bin/python
+        ln -s python venv/bin/python3
+        cd ..
+        read_links() {
+            inside $1 cat conf hard releases/dir/f $long/file
+        }
+        before=$(read_links ws)
+
+        tar cf plain.tar -C ws .
+        tarview mount plain.tar m
+        fails $STRICT_RESTORER plain.tar refused
+
+        tarview pack --outside-links skip ws p.tar
+        mv ws elsewhere
+        $STRICT_RESTORER p.tar new
+
+        same "$(read_links new)" "$before"
+        tarview diff p.tar new
     "#);
 }
 
@@ -48,5 +72,12 @@ fn whatever_passes_check_strict_is_accepted() {
         }
     });
     assert!(passed.get() > 100);
-    scratch.sh("$STRICT_RESTORER $(for archive in *.tar; do echo $archive $archive.d; done)");
+    scratch.sh(r#"
+        pairs=()
+        for archive in *.tar; do
+            pairs+=("$archive" "$archive.d")
+        done
+
+        $STRICT_RESTORER "${pairs[@]}"
+    "#);
 }

@@ -7,14 +7,18 @@ fn a_summary_counts_by_kind_and_ends_with_what_makes_the_exit_code_1() {
     sh(r#"
         mkdir ws
         mkfifo ws/fifo{10..59}
-        for number in {10..59}; do ln -s ../outside ws/a-link$number; done
+        for number in {10..59}; do
+            ln -s ../outside ws/a-link$number
+        done
         tar cf s.tar -C ws .
 
         exits 1 tarview restore s.tar short
         said '47 more of the kind special-file' '40 more of the kind outside-link'
         same "$(wc -l < $ERR) $(tail -n 11 $ERR | grep -c INCOMPLETE)" '15 11'
+
         exits 1 tarview restore -v s.tar all
         same "$(wc -l < $ERR)" 100
+
         exits 1 tarview restore -q s.tar quiet
         same "$(cat $OUT $ERR | grep -vc INCOMPLETE)" 0
     "#);
@@ -40,7 +44,10 @@ fn with_json_a_failure_is_a_document_with_a_code() {
         seq 1000 > ws/file
         tarview pack ws s.tar
         head -c 2000 s.tar > cut.tar
-        code() { exits 2 tarview "$@" --json; jq -r .error.code $OUT; }
+        code() {
+            exits 2 tarview "$@" --json || return
+            jq -r .error.code $OUT
+        }
 
         for command in 'ls cut.tar' 'diff cut.tar ws' 'restore cut.tar d' 'pack cut.tar p.tar' 'mount cut.tar m'; do
             same "$(code $command)" truncated

@@ -30,10 +30,12 @@ fn from_takes_a_directory_as_the_top_in_every_command_and_the_root_moves_with_it
             same "$(tarview cat $options inside twin | xargs)" 'web mine'
             exits 2 tarview cat $options above
             said 'leads outside'
+
             same "$(tarview pack --outside-links skip $options - | tar t | xargs)" 'inside src/ src/g twin'
             tarview restore --outside-links skip $options back
             same "$(readlink back/inside) $(stat -c %a back)" 'src/g 700'
             rm -r back
+
             same "$(tarview ls --from current $source)" g
             same "$(tarview ls --root $PWD/ws --from $PWD/ws/web/src $source)" g
             exits 2 tarview ls --from missing $source
@@ -42,11 +44,13 @@ fn from_takes_a_directory_as_the_top_in_every_command_and_the_root_moves_with_it
 
         tarview mount --root $PWD/ws --from web s.tar m
         same "$(cat m/inside) $(stat -c %h m/twin)" 'web 1'
+
         exits 0 tarview check --root $PWD/ws --from web s.tar
         said '5 members' 'member above'
+
         tarview diff --from web s.tar ws
         tarview diff --from web --from . s.tar ws/web
-        same "$(tarview with --from src --from web/src s.tar s.tar -- cat {1}/f {2}/g | xargs)" 'mine web'
+        same "$(tarview with --from src --from web/src s.tar s.tar -- cat '{1}/f' '{2}/g' | xargs)" 'mine web'
     "#);
 }
 
@@ -55,12 +59,15 @@ fn from_a_file_makes_the_destination_that_file() {
     workspace().sh(r#"
         mkdir out
         touch out/precious
+
         for source in s.tar ws; do
             tarview restore --from src/f $source out/old
             exits 2 tarview restore --from web/src/g $source out/old
-            same $(cat out/old) mine
+            same "$(cat out/old)" mine
+
             tarview restore --replace --from current/g $source out/old
             same "$(ls out | xargs) $(cat out/old)" 'old precious web'
+
             rm out/old
             exits 2 tarview restore --replace --from src/f $source out
             said 'is a directory'
@@ -90,6 +97,7 @@ fn a_path_may_name_a_member_as_stored_like_gnu_tar_or_as_stripped() {
         echo 1 | tee source/top/{a/b/f,a/g,c/h}
         ln source/top/a/g source/top/c/twin
         ln -s ../c/h source/top/a/link
+
         for prefix in top ./top top/.; do
             tar cf s.tar --sort=name -C source $prefix
             for count in 1 2; do
@@ -119,8 +127,9 @@ fn members_that_were_not_picked_cause_no_clash_and_do_not_come_along() {
     scratch.sh(r#"
         exits 0 tarview restore --strip-components 1 s.tar out src
         test ! -s $ERR
-        same "$(cd out; find . | sort | xargs) $(cat out/f)" '. ./d ./d/own ./f mine'
-        same $(tarview cat --strip-components 1 s.tar src/f) mine
+        same "$(inside out find . | sort | xargs) $(cat out/f)" '. ./d ./d/own ./f mine'
+
+        same "$(tarview cat --strip-components 1 s.tar src/f)" mine
         exits 2 tarview ls --strip-components 1 s.tar etc usr
         said 'would replace a directory'
     "#);
@@ -150,7 +159,9 @@ fn a_path_does_not_change_what_stripped_layers_hold() {
 fn of_stripped_names_that_meet_the_later_counts_but_a_link_keeps_its_own_target() {
     sh(r#"
         mkdir a b c
-        for top in a b c; do echo $top > $top/f; done
+        for top in a b c; do
+            echo $top > $top/f
+        done
         ln -s f b/link
         echo earlier > b/other
         ln a/f a/other

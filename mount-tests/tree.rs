@@ -75,11 +75,14 @@ fn a_mount_agrees_with_a_naive_model() {
         }
         scratch.write("a.tar", tar.end());
         assert_eq!(scratch.tarview("check a.tar").code, i32::from(!is_sound));
-        scratch.sh(if is_sound {
-            "tarview mount a.tar m"
+        if is_sound {
+            scratch.sh("tarview mount a.tar m");
         } else {
-            "exits 2 tarview mount a.tar m; tarview mount --salvage a.tar m"
-        });
+            scratch.sh(r#"
+                exits 2 tarview mount a.tar m
+                tarview mount --salvage a.tar m
+            "#);
+        }
 
         for (name, ModelFile(maker, bytes, is_data)) in
             model.iter().filter_map(|(name, file)| Some((name, file.as_ref()?)))
@@ -118,18 +121,34 @@ fn a_mount_agrees_with_a_naive_model() {
 #[test]
 fn the_last_of_a_name_wins_and_hard_links_share_an_inode() {
     sh(r#"
-        echo one > a; ln a b; tar cf s.tar a a b
-        tarview mount s.tar m; same "$(stat -c %i.%h m/a)" "$(stat -c %i.2 m/b)"
-        echo old > f; tar cf r.tar f; echo new > f; tar rf r.tar f
-        exits 0 tarview mount r.tar n; said 'stored twice'; same "$(ls n) $(cat n/f)" 'f new'
+        echo one > a
+        ln a b
+        tar cf s.tar a a b
+
+        tarview mount s.tar m
+        same "$(stat -c %i.%h m/a)" "$(stat -c %i.2 m/b)"
+
+        echo old > f
+        tar cf r.tar f
+        echo new > f
+        tar rf r.tar f
+
+        exits 0 tarview mount r.tar n
+        said 'stored twice'
+        same "$(ls n) $(cat n/f)" 'f new'
     "#);
 }
 
 #[test]
 fn implied_and_empty_directories_can_be_listed() {
     sh(r#"
-        mkdir -p a/b empty; touch a/b/f; tar cf s.tar a/b/f empty; tarview mount s.tar m
-        same "$(cd m; find . | xargs)" '. ./a ./a/b ./a/b/f ./empty'
+        mkdir -p a/b empty
+        touch a/b/f
+        tar cf s.tar a/b/f empty
+
+        tarview mount s.tar m
+
+        same "$(inside m find . | xargs)" '. ./a ./a/b ./a/b/f ./empty'
         same "$(stat -c '%a %u %Y %h' m/a)" '755 0 0 3'
     "#);
 }
@@ -137,43 +156,78 @@ fn implied_and_empty_directories_can_be_listed() {
 #[test]
 fn names_are_bytes() {
     sh(r#"
-        mkdir d; echo x > d/$'caf\xe9'; echo y > d/$'two\nlines'; echo z > d/BZh9; tar cf s.tar -C d BZh9 $'caf\xe9' $'two\nlines'
-        tarview mount s.tar m; diff -r d m
-        same "$(tarview ls s.tar)" 'BZh9
-caf\xe9
-two\nlines'
+        mkdir d
+        echo x > d/$'caf\xe9'
+        echo y > d/$'two\nlines'
+        echo z > d/BZh9
+        tar cf s.tar -C d BZh9 $'caf\xe9' $'two\nlines'
+
+        tarview mount s.tar m
+
+        diff -r d m
+        same_lines "$(tarview ls s.tar)" BZh9 'caf\xe9' 'two\nlines'
     "#);
 }
 
 #[test]
 fn git_archive_shows_no_file_for_its_global_header() {
     sh(r#"
-        git init -q r; echo x > r/f; git -C r add f; git -C r -c user.name=t -c user.email=t@example.invalid commit -qm one
-        git -C r archive HEAD | tarview mount - m; same "$(ls -A m)" f
+        git init -q r
+        echo x > r/f
+        git -C r add f
+        git -C r -c user.name=t -c user.email=t@example.invalid commit -qm one
+
+        git -C r archive HEAD | tarview mount - m
+
+        same "$(ls -A m)" f
     "#);
 }
 
 #[test]
 fn attributes_show_as_stored() {
     sh(r#"
-        printf '#!/bin/sh\necho ran\n' > run; chmod 755 run; head -c 1M /dev/urandom > mib; touch -d @1700000000.123456789 mib; setfattr -n user.k -v 'v 1' mib
-        tar cf s.tar --format=pax --xattrs --owner=501 --group=20 run mib; tarview mount s.tar m
-        same "$(m/run)" ran; test -x m/run; fails test -x m/mib
+        printf '#!/bin/sh\necho ran\n' > run
+        chmod 755 run
+        head -c 1M /dev/urandom > mib
+        touch -d @1700000000.123456789 mib
+        setfattr -n user.k -v 'v 1' mib
+        tar cf s.tar --format=pax --xattrs --owner=501 --group=20 run mib
+
+        tarview mount s.tar m
+
+        same "$(m/run)" ran
+        test -x m/run
+        fails test -x m/mib
         same "$(stat -c '%u:%g %.9Y' m/mib)" '501:20 1700000000.123456789'
-        same "$(du -k m/mib | cut -f1) $(df -k --output=used m | tail -1 | xargs)" '1024 1025'
+        same "$(du -k m/mib | cut -f1)" 1024
+        same "$(df -k --output=used m | tail -1 | xargs)" 1025
         same "$(getfattr --only-values -n user.k m/mib)" 'v 1'
-        fails touch m/new; said 'Read-only'; grep -q " $PWD/m ro,nosuid,nodev.* fuse.tarview " /proc/self/mountinfo
-        tarview mount --owner me s.tar n; same "$(stat -c %u:%g n/mib)" "$(id -u):$(id -g)"
+
+        fails touch m/new
+        said 'Read-only'
+        grep -q " $PWD/m ro,nosuid,nodev.* fuse.tarview " /proc/self/mountinfo
+
+        tarview mount --owner me s.tar n
+        same "$(stat -c %u:%g n/mib)" "$(id -u):$(id -g)"
     "#);
 }
 
 #[test]
 fn a_sparse_file_that_ends_in_a_hole_copies_sparse() {
     sh(r#"
-        echo data | dd of=f bs=1M seek=3 status=none; truncate -s 50M f
+        echo data | dd of=f bs=1M seek=3 status=none
+        truncate -s 50M f
+
         for format in gnu pax; do
-            tar cSf s.tar --format=$format f; tarview mount s.tar m; cp m/f copy; cmp f copy
-            test "$(du -k copy | cut -f1)" -lt 100; tarview unmount m; rm copy
+            tar cSf s.tar --format=$format f
+            tarview mount s.tar m
+
+            cp m/f copy
+
+            cmp f copy
+            test "$(du -k copy | cut -f1)" -lt 100
+            tarview unmount m
+            rm copy
         done
     "#);
 }
@@ -181,12 +235,26 @@ fn a_sparse_file_that_ends_in_a_hole_copies_sparse() {
 #[test]
 fn components_are_stripped_as_gnu_tar_does() {
     sh(r#"
-        mkdir -p src/a/b; echo 1 > src/top; echo 2 > src/a/b/f; ln src/a/b/f src/a/b/g; ln -s f src/a/b/l; tar cf s.tar ./src
+        mkdir -p src/a/b
+        echo 1 > src/top
+        echo 2 > src/a/b/f
+        ln src/a/b/f src/a/b/g
+        ln -s f src/a/b/l
+        tar cf s.tar ./src
+
         for count in 1 2 3 4 5; do
-            mkdir x; tar xf s.tar -C x --strip-components=$count
-            tarview mount --strip-components $count s.tar m; diff -r --no-dereference x m; tarview unmount m; rm -r x
+            mkdir x
+            tar xf s.tar -C x --strip-components=$count
+            tarview mount --strip-components $count s.tar m
+
+            diff -r --no-dereference x m
+            tarview unmount m
+            rm -r x
         done
-        ln -s ../top src/a/up; tar cf s.tar src; same "$(tarview with --strip-components 2 s.tar -- readlink {}/up)" '[outside]/[.]/[..]/top'
+
+        ln -s ../top src/a/up
+        tar cf s.tar src
+        same "$(tarview with --strip-components 2 s.tar -- readlink '{}/up')" '[outside]/[.]/[..]/top'
     "#);
 }
 
@@ -212,9 +280,11 @@ fn a_member_beneath_a_symlink_lands_where_gnu_tar_puts_it_or_is_refused_as_tar_d
             r#"
             mkdir by-tar
             tar xf s.tar -C by-tar
+
             exits 0 tarview mount s.tar m
             said 'beneath a symlink'
             diff -r --no-dereference by-tar m
+
             exits 1 tarview check --strict s.tar
             said beneath-symlink
             "#
@@ -222,6 +292,7 @@ fn a_member_beneath_a_symlink_lands_where_gnu_tar_puts_it_or_is_refused_as_tar_d
             r#"
             mkdir by-tar
             fails tar xf s.tar -C by-tar
+
             exits 1 tarview check s.tar
             said beneath-non-directory
             "#
@@ -247,7 +318,8 @@ fn python_may_write_a_time_with_an_exponent() {
         touch -d @0.000000001 f
         python3 -m tarfile -c s.tar f
         grep -q mtime=1e-09 s.tar
-        same $(tarview with s.tar -- stat -c %.9Y {}/f) 0.000000001
+
+        same "$(tarview with s.tar -- stat -c %.9Y '{}/f')" 0.000000001
     "#);
 }
 
@@ -260,11 +332,15 @@ fn xattr_names_are_unescaped_as_their_writers_escape_them() {
         setfattr -n 'user.%41 é=' -v v f
         tar --xattrs -cf gnu.tar f
         bsdtar -cf bsd.tar f
-        names() { python3 -c 'import os, sys; print(os.listxattr(sys.argv[1]))' $1; }
+        names() {
+            python3 -c 'import os, sys; print(os.listxattr(sys.argv[1]))' $1
+        }
+
         for writer in gnu bsd; do
             tarview mount $writer.tar $writer
             same "$(names $writer/f)" "$(names f)"
         done
+
         tarview mount unescaped.tar m
         same "$(names m/f)" "['user.a%41']"
     "#);
@@ -286,7 +362,16 @@ mod as_root {
             |(recipe, writer)| {
                 let scratch = Scratch::new();
                 random_tree::make(&scratch.path("src"), &recipe);
-                scratch.sh(&format!("chown -hR 3000000:7 src; LC_ALL=C.UTF-8 {writer} -cf s.tar -C src .; mkdir x; LC_ALL=C.UTF-8 tar xf s.tar -C x --numeric-owner --delay-directory-restore; tarview mount --links exact s.tar m"));
+                scratch.sh(&format!(
+                    r#"
+                    chown -hR 3000000:7 src
+                    LC_ALL=C.UTF-8 {writer} -cf s.tar -C src .
+                    mkdir x
+                    LC_ALL=C.UTF-8 tar xf s.tar -C x --numeric-owner --delay-directory-restore
+
+                    tarview mount --links exact s.tar m
+                    "#
+                ));
                 assert_eq!(host_tree::read(&scratch.path("m")), host_tree::read(&scratch.path("x")));
             },
         );

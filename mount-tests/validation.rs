@@ -68,8 +68,23 @@ fn each_fault_is_refused_with_its_code_and_leaves_nothing() {
     for (code, bytes) in faults {
         assert_eq!(codes(&scratch, &bytes, ""), (vec![code.to_string()], false));
         scratch.sh(r#"
-            for verb in 'mount s.tar m' 'mount s.tar' 'ls s.tar' 'cat s.tar f' 'restore s.tar d' 'pack s.tar p.tar' 'diff s.tar s.tar' 'with s.tar -- touch ran'; do
-                exits 2 tarview $verb; same "$(wc -l < $ERR) $(wc -c < $OUT) $(ls -A) $(ls -A $TMPDIR)" '1 0 s.tar '
+            verbs=(
+                'mount s.tar m'
+                'mount s.tar'
+                'ls s.tar'
+                'cat s.tar f'
+                'restore s.tar d'
+                'pack s.tar p.tar'
+                'diff s.tar s.tar'
+                'with s.tar -- touch ran'
+            )
+            for verb in "${verbs[@]}"; do
+                exits 2 tarview $verb
+
+                same "$(wc -l < $ERR)" 1
+                test ! -s $OUT
+                same "$(ls -A)" s.tar
+                same "$(ls -A $TMPDIR)" ''
             done
         "#);
     }
@@ -116,7 +131,12 @@ fn a_stale_copy_of_the_last_record_is_not_taken_for_members() {
     let mut bytes = tar.end();
     bytes.extend_from_within(bytes.len() - 10240..10240);
     assert_eq!(codes(&scratch, &bytes, ""), (vec!["trailing-bytes".into()], true));
-    scratch.sh("gzip s.tar; exits 0 tarview check s.tar.gz; said trailing-bytes '11 members'");
+    scratch.sh(r#"
+        gzip s.tar
+
+        exits 0 tarview check s.tar.gz
+        said trailing-bytes '11 members'
+    "#);
 }
 
 #[test]
@@ -127,9 +147,16 @@ fn a_damaged_or_zeroed_header_is_refused_with_its_offset() {
     bytes[1536..2048].fill(0);
     scratch.write("zeroed.tar", &bytes);
     scratch.sh(r#"
-        exits 2 tarview mount flipped.tar m; said 'byte 1536' first checksum --salvage
-        exits 0 tarview ls --salvage flipped.tar; same "$(xargs < $OUT)" 'first third'; said 'byte 1536'
-        exits 2 tarview mount zeroed.tar m; said 'byte 1536' --ignore-zeros --salvage
+        exits 2 tarview mount flipped.tar m
+        said 'byte 1536' first checksum --salvage
+
+        exits 0 tarview ls --salvage flipped.tar
+        same "$(xargs < $OUT)" 'first third'
+        said 'byte 1536'
+
+        exits 2 tarview mount zeroed.tar m
+        said 'byte 1536' --ignore-zeros --salvage
+
         exits 2 tarview ls --ignore-zeros zeroed.tar
         same "$(tarview ls --ignore-zeros --salvage zeroed.tar | xargs)" 'first third'
     "#);
@@ -138,40 +165,83 @@ fn a_damaged_or_zeroed_header_is_refused_with_its_offset() {
 #[test]
 fn joined_archives_need_ignore_zeros() {
     sh(r#"
-        touch a b; tar czf a.tgz a; tar czf b.tgz b; cat a.tgz b.tgz > both.tgz
-        exits 2 tarview ls both.tgz; same "$(tarview ls --ignore-zeros both.tgz | xargs)" 'a b'; same "$(tarview ls --salvage both.tgz)" a
+        touch a b
+        tar czf a.tgz a
+        tar czf b.tgz b
+        cat a.tgz b.tgz > both.tgz
+
+        exits 2 tarview ls both.tgz
+        same "$(tarview ls --ignore-zeros both.tgz | xargs)" 'a b'
+        same "$(tarview ls --salvage both.tgz)" a
     "#);
 }
 
 #[test]
 fn salvage_serves_what_is_there_and_eio_for_what_is_not() {
     sh(r#"
-        echo whole > a; head -c 1M /dev/urandom > b; tar cf s.tar a b
-        head -c 1024 s.tar > between.tar; exits 2 tarview mount between.tar m; said --salvage
-        tarview mount --salvage between.tar m; same "$(ls m) $(cat m/a)" 'a whole'
-        head -c 600K s.tar > within.tar; exits 0 tarview mount --salvage within.tar n; said 'member b' 'cut short'
-        same $(stat -c %s n/b) 1048576; cmp -n 512K b n/b; fails cat n/b; said 'Input/output error'; cmp -n $(stat -c %s $OUT) b $OUT
-        exits 1 tarview restore --salvage within.tar back; same "$(ls back)" a
-        exits 1 tarview pack --salvage within.tar p.tar; same "$(tar tf p.tar)" a
+        echo whole > a
+        head -c 1M /dev/urandom > b
+        tar cf s.tar a b
+        head -c 1024 s.tar > between.tar
+        head -c 600K s.tar > within.tar
+
+        exits 2 tarview mount between.tar m
+        said --salvage
+        tarview mount --salvage between.tar m
+        same "$(ls m) $(cat m/a)" 'a whole'
+
+        exits 0 tarview mount --salvage within.tar n
+        said 'member b' 'cut short'
+        same "$(stat -c %s n/b)" 1048576
+        cmp -n 512K b n/b
+        fails cat n/b
+        said 'Input/output error'
+        cmp -n "$(stat -c %s $OUT)" b $OUT
+
+        exits 1 tarview restore --salvage within.tar back
+        same "$(ls back)" a
+
+        exits 1 tarview pack --salvage within.tar p.tar
+        same "$(tar tf p.tar)" a
     "#);
     let scratch = Scratch::new();
     scratch.write(
         "s.tar",
         Tar::default().file("../escape", "").symlink("l", "/tmp").file("l/f", "").file("safe", "").end(),
     );
-    scratch.sh("exits 0 tarview ls --salvage s.tar; said ../escape l/f; same \"$(xargs < $OUT)\" 'l safe'");
+    scratch.sh(r#"
+        exits 0 tarview ls --salvage s.tar
+        said ../escape l/f
+        same "$(xargs < $OUT)" 'l safe'
+    "#);
 }
 
 #[test]
 fn what_is_not_a_tar_is_named() {
     sh(r#"
-        : > empty; seq 1000 | gzip > text.tar.gz; python3 -m zipfile -c z.tar empty; tar cz empty | gzip > twice.tgz
-        exits 1 tarview check empty; said 'it is empty'; exits 2 timeout 20 tarview ls --salvage empty; exits 2 timeout 20 tarview ls --salvage <(gzip < empty)
-        exits 1 tarview check text.tar.gz; said gzip text
-        exits 1 tarview check z.tar; said zip
-        exits 1 tarview check twice.tgz; said 'second time'
-        exits 2 tarview check missing; said 'No such file'
-        exits 1 tarview check <(yes); said text
+        touch empty
+        exits 1 tarview check empty
+        said 'it is empty'
+        exits 2 timeout 20 tarview ls --salvage empty
+        exits 2 timeout 20 tarview ls --salvage <(gzip < empty)
+
+        seq 1000 | gzip > text.tar.gz
+        exits 1 tarview check text.tar.gz
+        said gzip text
+
+        python3 -m zipfile -c z.tar empty
+        exits 1 tarview check z.tar
+        said zip
+
+        tar cz empty | gzip > twice.tgz
+        exits 1 tarview check twice.tgz
+        said 'second time'
+
+        exits 2 tarview check missing
+        said 'No such file'
+
+        exits 1 tarview check <(yes)
+        said text
     "#);
 }
 
@@ -181,7 +251,9 @@ fn an_encrypted_archive_is_named_with_the_tool_that_opens_it() {
         tar cf s.tar -T /dev/null
         export GNUPGHOME=$TMPDIR
         trap 'gpgconf --kill all' EXIT
-        gpg() { command gpg --quiet --batch --pinentry-mode loopback --passphrase dummy --s2k-count 65536 "$@"; }
+        gpg() {
+            command gpg --quiet --batch --pinentry-mode loopback --passphrase dummy --s2k-count 65536 "$@"
+        }
         gpg --quick-generate-key test@example.invalid future-default
         gpg --output 1.gpg --symmetric s.tar
         gpg --output 2.gpg --armor --symmetric s.tar
@@ -205,6 +277,11 @@ fn salvage_shows_no_member_under_a_name_that_a_damaged_header_cut_short() {
         let mut bytes = sound.clone();
         bytes[damage].fill(0);
         scratch.write("s.tar", bytes);
-        scratch.sh("exits 0 tarview ls --salvage s.tar; same \"$(xargs < $OUT)\" 'a z'; exits 1 tarview restore --salvage --overwrite s.tar back");
+        scratch.sh(r#"
+            exits 0 tarview ls --salvage s.tar
+            same "$(xargs < $OUT)" 'a z'
+
+            exits 1 tarview restore --salvage --overwrite s.tar back
+        "#);
     }
 }

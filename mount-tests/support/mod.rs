@@ -7,38 +7,20 @@ pub mod random_tree;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use tarview::{OpenOptions, Snapshot};
 
-/// Shell functions that every script has.
-const PRELUDE: &str = r#"
-set -Eeuo pipefail
-trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR
-umask 022
-# exits CODE COMMAND...: it must exit so. What it printed is in out.txt and err.txt, outside the scratch directory's tree.
-exits() { local want=$1 got=0; shift; "$@" >"$OUT" 2>"$ERR" || got=$?; [ "$got" = "$want" ] || { cat "$OUT" "$ERR"; echo "$* exited $got, not $want"; return 1; } >&2; }
-said() { for text; do grep -qF -- "$text" "$OUT" "$ERR" || { cat "$OUT" "$ERR"; echo "nothing said: $text"; return 1; } >&2; done; }
-same() { [ "$1" = "$2" ] || { printf 'got:\n%s\nexpected:\n%s\n' "$1" "$2" >&2; return 1; }; }
-fails() { if "$@" >"$OUT" 2>"$ERR"; then echo "$* succeeded" >&2; return 1; fi; }
-soon() { for _ in $(seq 2000); do "$@" >/dev/null 2>&1 && return; sleep 0.01; done; echo "never: $*" >&2; return 1; }
-mounted() { grep -qF " $(realpath -ms "$1") " /proc/self/mountinfo; }
-gone() { ! grep -qs '^State:.[^Z]' "/proc/$1/status"; }
-server() { tarview mounts --json | jq -r --arg m "$(realpath -ms "$1")" '.[] | select(.mountpoint == $m) | .pid'; }
-nobody() { setpriv --reuid=65534 --regid=65534 --clear-groups "$@"; }
-# as UID GID COMMAND...: runs it as that user, with that one group.
-as() { setpriv --reuid="$1" --regid="$2" --clear-groups "${@:3}"; }
-unsaid() { if grep -F -- "$1" "$OUT" "$ERR" >&2; then echo "should not be said: $1" >&2; return 1; fi; }
-# cached COMMAND...: it must use an entry of the index cache, which marks that as used, and must replace none.
-cached() {
-    local before
-    before=$(ls -i "$XDG_CACHE_HOME/tarview")
-    touch -d @1 "$XDG_CACHE_HOME"/tarview/*
-    "$@"
-    same "$(ls -i "$XDG_CACHE_HOME/tarview")" "$before"
-    [ -n "$(find "$XDG_CACHE_HOME/tarview" -type f -newermt @2)" ] || { echo "not from the cache: $*" >&2; return 1; }
+/// A file of shell in this directory, which runs before a script.
+struct Library {
+    name: &'static str,
+    text: &'static str,
 }
-"#;
+
+const PRELUDE: Library = Library { name: "prelude.sh", text: include_str!("prelude.sh") };
+const ISOLATED: Library = Library { name: "isolated.sh", text: include_str!("isolated.sh") };
 
 /// A directory that is unmounted and deleted when the test ends.
 pub struct Scratch {
@@ -116,29 +98,25 @@ impl Scratch {
     /// Runs a bash script, which must succeed. Returns its output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        self.sh_under(&[], script)
-    }
-
-    #[track_caller]
-    fn sh_under(&self, wrapper: &[&str], script: &str) -> String {
-        let ran = Scratch::finish(self.command("timeout").args(["-k", "5", "300"]).args(wrapper).args([
-            "bash",
-            "-c",
-            &format!("{PRELUDE}{script}"),
-        ]));
-        assert!(ran.code == 0, "the script exited {}:\n{}{}", ran.code, ran.out, ran.err);
-        ran.out
+        self.run_script(&[], &[PRELUDE], script)
     }
 
     /// The same with a mount table of its own, in which it may mount a tmpfs.
     #[track_caller]
     pub fn sh_isolated(&self, script: &str) -> String {
-        let detach_others = "findmnt -rnt fuse.tarview -o TARGET | while read -r point; do umount -lci \"$(printf %b \"$point\")\" 2>/dev/null || true; done || true";
-        let clear_up = "trap 'for pid in $(tarview mounts --json | jq --arg in \"$PWD/\" \".[] | select(.alive and (.mountpoint | startswith(\\$in))) | .pid\"); do kill $pid; done' EXIT";
-        self.sh_under(
-            &["unshare", if rustix::process::geteuid().is_root() { "-m" } else { "-Urm" }],
-            &format!("{detach_others}\n{clear_up}\n{script}"),
-        )
+        let namespaces = if rustix::process::geteuid().is_root() { "-m" } else { "-Urm" };
+        self.run_script(&["unshare", namespaces], &[PRELUDE, ISOLATED], script)
+    }
+
+    #[track_caller]
+    fn run_script(&self, wrapper: &[&str], libraries: &[Library], script: &str) -> String {
+        save_for_shellcheck(libraries, script);
+        let whole: String = libraries.iter().map(|library| library.text).chain([script]).collect();
+        let mut command = self.command("timeout");
+        command.args(["-k", "5", "300"]).args(wrapper).args(["bash", "-c", &whole]);
+        let ran = Scratch::finish(&mut command);
+        assert!(ran.code == 0, "the script exited {}:\n{}{}", ran.code, ran.out, ran.err);
+        ran.out
     }
 
     /// Options that use this directory's index cache.
@@ -177,21 +155,21 @@ pub fn sh(script: &str) {
     Scratch::new().sh(script);
 }
 
-/// A script that opens the scratch directory to other users, and gives them a copy of the binary and a `/dev/fuse` of
-/// this `mode`. It needs a mount table of its own.
-pub fn open_to_others(mode: &str) -> String {
-    format!(
-        r#"
-        chmod 755 ..
-        chmod 777 . $TMPDIR
-        mkdir bin dev
-        cp "$(command -v tarview)" bin
-        PATH=$PWD/bin:$PATH
-        mount -t tmpfs none dev
-        mknod -m {mode} dev/fuse c 10 229
-        mount --bind dev/fuse /dev/fuse
-        "#
-    )
+/// If `TARVIEW_SCRIPTS` names a directory, writes `script` to a file there, for `scripts/test` to run shellcheck on.
+/// The file is named after the call site and a checksum, as in `cache-25-0badf00d.sh`, since one site may run many.
+#[track_caller]
+fn save_for_shellcheck(libraries: &[Library], script: &str) {
+    // Tests that share a call site run at the same time.
+    static WRITING: Mutex<()> = Mutex::new(());
+
+    let Some(dir) = std::env::var_os("TARVIEW_SCRIPTS") else { return };
+    let caller = Location::caller();
+    let module = Path::new(caller.file()).file_stem().unwrap().display();
+    let checksum = crc32fast::hash(script.as_bytes());
+    let path = Path::new(&dir).join(format!("{module}-{}-{checksum:08x}.sh", caller.line()));
+    let sources: String = libraries.iter().map(|library| format!(". {}\n", library.name)).collect();
+    let _writing = WRITING.lock().unwrap();
+    std::fs::write(path, format!("# shellcheck shell=bash\n{sources}{script}\n")).unwrap();
 }
 
 /// Runs `test` on the same `cases` values of `strategy` each time. `TARVIEW_CASES` multiplies them.

@@ -53,13 +53,13 @@ pub fn awkward() -> impl Strategy<Value = Recipe> {
 fn recipe(paths: BoxedStrategy<String>, targets: BoxedStrategy<String>, links: u32) -> impl Strategy<Value = Recipe> {
     let file = (0..3u64, select(&[0, 1, 511, 512, 700, 3000][..]), select(&[0o644, 0o644, 0o755, 0o600][..]))
         .prop_map(|(seed, len, mode)| Made::File { seed, len, mode });
-    vec(
-        (
-            paths,
-            prop_oneof![4 => file, 2 => Just(Made::Dir), links => targets.prop_map(Made::Symlink), 1 => (0..4usize).prop_map(Made::HardLink)],
-        ),
-        0..24,
-    )
+    let made = prop_oneof![
+        4 => file,
+        2 => Just(Made::Dir),
+        links => targets.prop_map(Made::Symlink),
+        1 => (0..4usize).prop_map(Made::HardLink),
+    ];
+    vec((paths, made), 0..24)
 }
 
 /// Makes what it can of `recipe` in a new directory, passing over names that are taken or lie beneath a non-directory.
