@@ -29,6 +29,9 @@ pub const WRITERS: [&str; 20] = [
     "tarview pack --compress zstd - - 2>/dev/null",
 ];
 
+/// The writers that leave no seek point within the first 10 MiB.
+const ONE_SEGMENT: [&str; 3] = ["zstd -q", "zstd -q --long", "xz -0 -T1"];
+
 /// Text, noise and zeros, so that a compressor uses each kind of block.
 fn mixed() -> Vec<u8> {
     [text(1, 3 << 20), noise(2, 1 << 20), vec![0; 3 << 20], text(3, 1 << 20), noise(4, 100_000), text(5, 1 << 20)]
@@ -78,10 +81,11 @@ fn random_ranges_read_right_in_every_layout_from_a_scan_and_from_the_cache() {
             });
             drop(file);
             assert!(scratch.read("m/f") == bytes, "{writer}, {pass}");
-            scratch.sh(r#"
-                fails has_open "$(server m)" "$TMPDIR*"
-                tarview unmount m
-            "#);
+            // Where it is all one segment, twenty reads at random decode so much that the spill file is worth using.
+            if !ONE_SEGMENT.contains(&writer) {
+                scratch.sh(r#"same "$(spilled "$(server m)")" 0"#);
+            }
+            scratch.sh("tarview unmount m");
         }
     }
 }

@@ -1,9 +1,17 @@
-//! Validate, read, compare, restore and pack tar snapshots, with symlinks confined to the snapshot.
+//! Validate, read, compare, restore, pack and mount tar snapshots, with symlinks confined to the snapshot.
 //!
-//! [`Snapshot::open`] is the way in, for an archive, a container image or a directory. [`diff`], [`restore`] and
-//! [`pack`] work on snapshots, and [`check`] reports on an archive. Mounting is the `tarview` command's job.
+//! [`Snapshot::open`] is the way in: from an archive, a container image, a directory, or a [`Blob`] of your own.
+//! [`diff`], [`restore`], [`pack`] and `mount` work on snapshots, and [`check`] reports on an archive.
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `mount` | `mount` and `enable_prefetch`, with FUSE |
+//! | `cli` | The `tarview` command. It is on by default, and turns on `mount`. |
 
-// Each folder imports only from those before it; `docs/architecture.md` has the map.
+// Some of the crate's own functions have no caller but the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
+// Each folder imports only from those before it. `docs/architecture.md` has the map.
 mod model;
 
 mod work;
@@ -24,12 +32,17 @@ mod snapshot;
 
 mod ops;
 
+#[cfg(feature = "mount")]
 mod mount;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 
-pub use compress::Codec;
+pub use blob::Blob;
+pub use blob::identity::Identity;
+pub use compress::format::Codec;
+pub use index::directory::user_cache_directory;
 pub use model::code::{Code, Severity};
 pub use model::error::{Error, InvalidOption, Result};
 pub use model::finding::Finding;
@@ -41,9 +54,24 @@ pub use model::mount_error::MountError;
 pub use model::obstacle::{Conflict, Obstacle};
 pub use model::preserve::Preserve;
 pub use model::warning::{Warning, WarningCode};
-pub use ops::diff::{Aspect, Change, DiffOptions, FilePatch, Side, diff, patches};
-pub use ops::pack::{Compression, OnChange, Output, PackOptions, PackReport, pack};
-pub use ops::restore::{Action, Existing, Owner, RestoreOptions, RestoreReport, restore};
-pub use snapshot::{Entry, OpenOptions, Report, Snapshot, check};
+#[cfg(feature = "mount")]
+pub use mount::{options::MountOptions, prefetch::helper::enable_prefetch, session::Mount, session::mount};
+pub use ops::check::{Report, check};
+pub use ops::diff::change::{Aspect, Change, Side};
+pub use ops::diff::patch::{FilePatch, patches};
+pub use ops::diff::{DiffOptions, diff};
+pub use ops::pack::compress::Compression;
+pub use ops::pack::options::{OnChange, PackOptions, PackReport};
+pub use ops::pack::output::Output;
+pub use ops::pack::pack;
+pub use ops::restore::options::{Existing, Owner, RestoreOptions};
+pub use ops::restore::report::{Action, RestoreReport};
+pub use ops::restore::restore;
+pub use snapshot::Snapshot;
+pub use snapshot::content::FileReader;
+pub use snapshot::entry::Entry;
+pub use snapshot::options::OpenOptions;
+pub use snapshot::source::Source;
 pub use tree::links::{OutsideLinks, Verdict};
+pub use work::budget::{Budget, set_budget};
 pub use work::monitor::Monitor;

@@ -1,6 +1,7 @@
 //! A scratch directory to run commands in, and seeded property tests.
 
 pub mod archive;
+pub mod blob;
 pub mod host_tree;
 pub mod image;
 pub mod random_tree;

@@ -157,6 +157,11 @@ has_open() {
     [ -n "$(find "/proc/$1/fd" -lname "$2")" ]
 }
 
+# spilled PID: prints the length of all temporary files that the process has open.
+spilled() {
+    find "/proc/$1/fd" -lname "$TMPDIR*" -exec stat -Lc %s {} + | awk '{ total += $1 } END { print total + 0 }'
+}
+
 # bytes_read PID: prints how many bytes the process has read, with the children that it has waited for.
 bytes_read() {
     awk '/^rchar/ { print $2 }' "/proc/$1/io"

@@ -1,8 +1,10 @@
 """The jobs. Commands run in bash, with $A, $B the inputs, $M an empty mount point, $O an empty directory for output,
 and $C an empty directory for an index."""
 
+import shlex
 import sys
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -229,6 +231,13 @@ def against_itself(name: str, inputs: list[str], timed: str, other: str, other_t
     return Job(
         name, inputs, Contender("tarview", timed, setup), [Contender(f"tarview ({other})", other_timed, setup)], goal
     )
+
+
+def against_baseline(job: Job, directory: Path) -> Job:
+    """The same job, with the tarview in `directory` as its only peer. The goal is to be at most 10% slower."""
+    use_it = f"PATH={shlex.quote(str(directory))}:$PATH; "
+    baseline = Contender("tarview (baseline)", use_it + job.ours.timed, use_it + (job.ours.setup or ":"))
+    return replace(job, peers=[baseline], goal=0.91, floor=None, kind="")
 
 
 def scaling() -> list[Job]:

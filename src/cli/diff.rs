@@ -8,9 +8,11 @@ use super::output::print;
 use super::{json, progress, report};
 use crate::model::error::WithPath;
 use crate::model::path::{self, Escaped};
-use crate::ops::diff::{Aspect, DiffOptions};
+use crate::ops::diff::DiffOptions;
+use crate::ops::diff::change::Aspect;
+use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
-use crate::snapshot::{Snapshot, is_image_directory};
+use crate::snapshot::recognize::is_image_directory;
 use crate::work::parallel;
 use clap::ColorChoice;
 use std::collections::HashSet;
@@ -96,7 +98,8 @@ impl Diff {
         let open_a = || Snapshot::open(&self.a, &for_a);
         let open_b = || Snapshot::open(&self.b, &for_b);
         let (a, b) = progress::show(|| parallel::both(open_a, open_b));
-        let (a, b) = (a?, b?);
+        let a = a?;
+        let b = b?;
         let not_in_b: HashSet<_> = b.unmatched().iter().collect();
         if let Some(path) = a.unmatched().iter().find(|path| not_in_b.contains(path)) {
             let with_better_advice = if a.near_match(path).is_some() { &a } else { &b };

@@ -69,7 +69,7 @@ pub fn to_mount_command(arguments: &[OsString], command: &clap::Command) -> Resu
 }
 
 fn is_mounted(archive: &Path, dir: &Path) -> bool {
-    let Ok(entry) = crate::mount::find(dir) else { return false };
+    let Ok(entry) = crate::mount::unmount::find(dir) else { return false };
     entry.is_alive() && archive.canonicalize().is_ok_and(|real| path::bytes(&real) == entry.record.archive)
 }
 

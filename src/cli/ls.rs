@@ -8,7 +8,7 @@ use super::output::print;
 use super::report;
 use crate::model::member::{Kind, Meta};
 use crate::model::path::Escaped;
-use crate::snapshot::Entry;
+use crate::snapshot::entry::Entry;
 use crate::tree::links::Verdict;
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -50,10 +50,10 @@ impl Ls {
         } else {
             print(|out| snapshot.walk().try_for_each(|entry| writeln!(out, "{}", Escaped(entry.path()))))?;
         }
-        for missed in &snapshot.missed {
-            report::say(format_args!("{}: {}", Escaped(&missed.path), missed.message));
+        for warning in snapshot.unreadable() {
+            report::say(format_args!("{}: {}", Escaped(&warning.path), warning.message));
         }
-        Ok(if snapshot.missed.is_empty() { Outcome::Done } else { Outcome::Trouble })
+        Ok(if snapshot.unreadable().is_empty() { Outcome::Done } else { Outcome::Trouble })
     }
 }
 

@@ -8,15 +8,6 @@ use crate::model::path;
 use std::io::Write;
 use std::path::PathBuf;
 
-/// The visible commands only: the completion generator would offer hidden ones too.
-fn visible(all: clap::Command) -> clap::Command {
-    let own = clap::Command::new("tarview").version(env!("CARGO_PKG_VERSION")).disable_help_subcommand(true);
-    let own = own
-        .about(all.get_about().cloned().unwrap_or_default())
-        .after_help(all.get_after_help().cloned().unwrap_or_default());
-    own.subcommands(all.get_subcommands().filter(|verb| !verb.is_hide_set()).cloned())
-}
-
 /// Print a completion script for a shell
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -32,9 +23,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, command: clap::Command) -> Result<Outcome> {
+    pub fn run(self, mut command: clap::Command) -> Result<Outcome> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut visible(command), "tarview", &mut script);
+        clap_complete::generate(self.shell, &mut command, "tarview", &mut script);
         print(|out| out.write_all(&script)).map(|()| Outcome::Done)
     }
 }
@@ -55,9 +46,9 @@ impl Man {
     pub fn run(self, command: clap::Command) -> Result<Outcome> {
         match &self.dir {
             Some(dir) => std::fs::create_dir_all(dir)
-                .and_then(|()| clap_mangen::generate_to(visible(command), dir))
+                .and_then(|()| clap_mangen::generate_to(command.disable_help_subcommand(true), dir))
                 .with_path(path::bytes(dir))?,
-            None => print(|out| clap_mangen::Man::new(visible(command)).render(out))?,
+            None => print(|out| clap_mangen::Man::new(command.disable_help_subcommand(true)).render(out))?,
         }
         Ok(Outcome::Done)
     }

@@ -12,6 +12,7 @@ mod launch;
 mod ls;
 mod manual;
 mod mount;
+mod mount_args;
 mod mounts;
 mod open;
 mod outcome;
@@ -20,6 +21,8 @@ mod pack;
 mod progress;
 mod report;
 mod restore;
+mod server;
+mod server_log;
 mod signals;
 mod summary;
 mod unmount;
@@ -28,13 +31,11 @@ mod with;
 
 pub use crate::host::sys::ExitWhenFull;
 
-use crate::mount::fs::prefetch::helper;
 use clap::{CommandFactory, Parser, Subcommand};
 use failure::Result;
 use outcome::Outcome;
 use output::print;
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Validate, mount, compare, restore and pack tar snapshots. Symlinks never lead out of the snapshot.
@@ -71,16 +72,11 @@ enum Verb {
     Pack(pack::Pack),
     Completions(manual::Completions),
     Man(manual::Man),
-    #[command(hide = true, name = helper::COMMAND)]
-    Prefetch {
-        device: u64,
-        #[arg(env = "TARVIEW_MOUNT")]
-        point: PathBuf,
-    },
 }
 
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
+    crate::enable_prefetch();
     signals::survive_size_limit();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // A panic has printed its own message.
@@ -99,6 +95,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: Vec<OsString>) -> Result<Outcome> {
+    if launch::is_server(&arguments) {
+        return launch::run_server();
+    }
     let arguments = if fstab::is_helper_call(&arguments, Cli::command) {
         let Some(mount_command) = fstab::to_mount_command(&arguments, &Cli::command())? else {
             return Ok(Outcome::Done);
@@ -150,7 +149,6 @@ impl Verb {
             Verb::Pack(verb) => verb.run(),
             Verb::Completions(verb) => verb.run(Cli::command()),
             Verb::Man(verb) => verb.run(Cli::command()),
-            Verb::Prefetch { device, point } => Ok(helper::run(&point, device).map(|()| Outcome::Done)?),
         }
     }
 }

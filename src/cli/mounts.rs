@@ -5,9 +5,10 @@ use super::json::{self, Name};
 use super::outcome::Outcome;
 use super::output::print;
 use super::report;
-use crate::index;
+use crate::index::directory::user_cache_directory;
 use crate::model::path::{self, Escaped, escaped};
-use crate::mount::{self, MountEntry};
+use crate::mount::table::MountEntry;
+use crate::mount::unmount::{self, IfBusy};
 use serde::Serialize;
 use std::io::{self, Write};
 use std::time::Duration;
@@ -105,11 +106,11 @@ pub struct Prune {}
 
 impl Prune {
     pub fn run(self) -> Result<Outcome> {
-        let outcome = Outcome::of_each(mount::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
-            mount::unmount(&mount, true)?;
+        let outcome = Outcome::of_each(unmount::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
+            unmount::unmount(&mount, IfBusy::Detach)?;
             print(|out| writeln!(out, "cleared {}", escaped(mount.point())))
         })?;
-        if let dropped @ 1.. = index::directory().map_or(0, |directory| index::prune(&directory)) {
+        if let dropped @ 1.. = user_cache_directory().map_or(0, |cache| crate::index::directory::prune(&cache)) {
             print(|out| writeln!(out, "dropped {}", report::count(dropped as u64, "cached index file")))?;
         }
         Ok(outcome)

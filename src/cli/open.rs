@@ -2,21 +2,25 @@
 
 use super::failure::{Failure, Result};
 use super::{progress, report, values};
+use crate::index::directory::user_cache_directory;
 use crate::model::error::Error;
 use crate::model::image_choice::ImageChoice;
 use crate::model::limits::Quotas;
-use crate::snapshot::{OpenOptions, Snapshot};
-use clap::Args;
-use std::ffi::{OsStr, OsString};
+use crate::snapshot::Snapshot;
+use crate::snapshot::options::OpenOptions;
+use clap::{Args, ValueHint};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-#[derive(Args, Clone)]
+// They are sent to a server as they are, so paths are `OsString`s, which can be serialized whatever their bytes.
+#[derive(Args, Clone, Serialize, Deserialize)]
 #[command(next_help_heading = "Opening an archive")]
 pub struct Open {
     /// The absolute path that the top of the tree had, so that absolute links below it resolve
-    #[arg(long, value_name = "PATH")]
-    root: Vec<PathBuf>,
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    root: Vec<OsString>,
     /// Take this member as the top of the tree
     #[arg(long, value_name = "PATH")]
     from: Vec<OsString>,
@@ -36,8 +40,8 @@ pub struct Open {
     #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "16T")]
     max_size: u64,
     /// Stack this OCI layer, or this later GNU incremental dump, on the archive; repeat for more
-    #[arg(long, value_name = "FILE")]
-    layer: Vec<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    layer: Vec<OsString>,
     /// Open a `docker save` archive, an OCI archive or an OCI layout as its root filesystem
     #[arg(long)]
     image: bool,
@@ -104,65 +108,25 @@ impl Open {
     /// For a command with one source, which takes only `paths` of it if there are any.
     pub fn options(&self, paths: &[OsString]) -> Result<OpenOptions> {
         let one = self.for_source(0, 1)?;
-        let defaults = OpenOptions::default();
         Ok(OpenOptions {
-            root: one.root.into_iter().next(),
+            root: one.root.into_iter().next().map(PathBuf::from),
             from: one.from.into_iter().next().map(OsString::into_vec),
             strip_components: one.strip_components.first().copied().unwrap_or(0),
             ignore_zeros: one.ignore_zeros,
             salvage: one.salvage,
             quotas: Quotas { members: one.max_members, size: one.max_size },
-            layers: one.layer,
+            layers: one.layer.into_iter().map(PathBuf::from).collect(),
             image: one
                 .image
                 .then(|| ImageChoice { tag: one.tag.into_iter().next(), platform: one.platform.into_iter().next() }),
             paths: paths.iter().cloned().map(OsString::into_vec).collect(),
-            cache: defaults.cache.filter(|_| !one.no_cache),
+            user_git_config: true,
+            dash_is_stdin: true,
+            cache: user_cache_directory().filter(|_| !one.no_cache),
             cache_size: one.cache_size,
             monitor: progress::monitor(),
-            ..defaults
+            ..OpenOptions::default()
         })
-    }
-
-    /// The same options as arguments, for a server.
-    pub fn arguments(&self) -> Vec<OsString> {
-        let mut arguments = Arguments::default();
-        arguments
-            .each("root", &self.root)
-            .each("from", &self.from)
-            .each("layer", &self.layer)
-            .each("tag", &self.tag)
-            .each("platform", &self.platform);
-        arguments
-            .each("strip-components", self.strip_components.iter().map(usize::to_string))
-            .each("cache-size", self.cache_size.map(|size| size.to_string()));
-        let defaults = Quotas::default();
-        arguments.each("max-members", (self.max_members != defaults.members).then(|| self.max_members.to_string()));
-        arguments.each("max-size", (self.max_size != defaults.size).then(|| self.max_size.to_string()));
-        arguments
-            .flag("ignore-zeros", self.ignore_zeros)
-            .flag("salvage", self.salvage)
-            .flag("image", self.image)
-            .flag("no-cache", self.no_cache);
-        arguments.0
-    }
-}
-
-/// Long options for another run of this program, each as one word so that no value can pass for an option.
-#[derive(Default)]
-pub struct Arguments(pub Vec<OsString>);
-
-impl Arguments {
-    pub fn each(&mut self, name: &str, values: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
-        self.0.extend(
-            values.into_iter().map(|value| [format!("--{name}=").as_ref(), value.as_ref()].into_iter().collect()),
-        );
-        self
-    }
-
-    pub fn flag(&mut self, name: &str, is_set: bool) -> &mut Self {
-        self.0.extend(is_set.then(|| format!("--{name}").into()));
-        self
     }
 }
 

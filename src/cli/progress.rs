@@ -24,7 +24,8 @@ pub fn show<T>(work: impl FnOnce() -> T) -> T {
     }
     let (running, finished) = crossbeam_channel::bounded::<()>(0);
     let draw = move || {
-        let (mut bar, mut wait) = (None::<(&str, ProgressBar)>, DELAY);
+        let mut bar = None::<(&str, ProgressBar)>;
+        let mut wait = DELAY;
         while finished.recv_timeout(wait).is_err_and(|error| error.is_timeout()) {
             let (stage, done, total) = monitor().progress();
             bar.take_if(|(shown, _)| *shown != stage).inspect(|(_, bar)| bar.finish_and_clear());

@@ -12,7 +12,8 @@ use crate::model::error::Error;
 use crate::model::member::Kind;
 use crate::model::path::{Escaped, escaped};
 use crate::model::warning::{Warning, WarningCode};
-use crate::ops::restore::{Action, Existing, Owner, RestoreOptions, RestoreReport};
+use crate::ops::restore::options::{Existing, Owner, RestoreOptions};
+use crate::ops::restore::report::{Action, RestoreReport};
 use crate::snapshot::Snapshot;
 use serde::Serialize;
 use std::ffi::OsString;
@@ -96,7 +97,7 @@ impl Restore {
         signals::cancel_on_signal()?;
         let restored = progress::show(|| crate::restore(&snapshot, &self.dest, &options));
         let mut report = restored.map_err(|error| explain(error, &snapshot))?;
-        if replaces_current_directory && !snapshot.is_one_file {
+        if replaces_current_directory && !snapshot.is_one_file() {
             let message = "the current directory was replaced; `cd .` goes to the new one";
             report.remarks.insert(0, Warning::note(b".", WarningCode::CurrentDirectory, message));
         }
@@ -193,7 +194,7 @@ impl Restore {
 /// The failure for `error`. Where a whole tree meets a name that is taken, deleting is one more way on.
 fn explain(error: Error, snapshot: &Snapshot) -> Failure {
     match error {
-        Error::NameTaken { conflict, .. } if snapshot.is_whole() && !snapshot.is_one_file => {
+        Error::NameTaken { conflict, .. } if snapshot.is_whole() && !snapshot.is_one_file() => {
             let deleting = "or --delete or --replace to delete all that the snapshot lacks too";
             Failure::unmet(format!("{error}; {}, {deleting}. Nothing was changed", advice::for_conflict(conflict)))
         }

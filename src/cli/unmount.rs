@@ -2,7 +2,8 @@
 
 use super::failure::Result;
 use super::outcome::Outcome;
-use crate::mount::{self, MountEntry};
+use crate::mount::table::MountEntry;
+use crate::mount::unmount::{self, IfBusy};
 use std::path::PathBuf;
 
 /// Unmount, wait for the server to end, and remove the directory if mount made it
@@ -30,16 +31,17 @@ pub struct Unmount {
 
 impl Unmount {
     pub fn run(self) -> Result<Outcome> {
+        let if_busy = if self.lazy { IfBusy::Detach } else { IfBusy::Fail };
         if !self.dirs.is_empty() {
             // The newest first, as with `--all`: its archive may be a file in an older one.
             let newest_first: Vec<MountEntry> = MountEntry::all()?.into_iter().rev().collect();
-            let mut found: Vec<_> = self.dirs.iter().map(|dir| mount::find(dir)).collect();
+            let mut found: Vec<_> = self.dirs.iter().map(|dir| unmount::find(dir)).collect();
             found.sort_by_key(|mount| {
                 newest_first.iter().position(|other| mount.as_ref().is_ok_and(|own| own.is(other)))
             });
-            return Outcome::of_each(found, |mount| Ok(mount::unmount(&mount?, self.lazy)?));
+            return Outcome::of_each(found, |mount| Ok(unmount::unmount(&mount?, if_busy)?));
         }
-        let chosen = mount::own()?.into_iter().filter(|mount| self.all || mount.record.label == self.label);
-        Outcome::of_each(chosen, |mount| Ok(mount::unmount(&mount, self.lazy)?))
+        let chosen = unmount::own()?.into_iter().filter(|mount| self.all || mount.record.label == self.label);
+        Outcome::of_each(chosen, |mount| Ok(unmount::unmount(&mount, if_busy)?))
     }
 }

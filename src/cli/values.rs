@@ -2,7 +2,7 @@
 
 use crate::host::accounts::{self, Account};
 use crate::model::preserve::Preserve;
-use crate::ops::restore::Owner;
+use crate::ops::restore::options::Owner;
 use crate::tree::links::OutsideLinks;
 use clap::ValueEnum;
 use std::ffi::OsString;
@@ -92,7 +92,8 @@ pub fn attach_preserve_list(arguments: Vec<OsString>) -> Vec<OsString> {
     if arguments.get(1).is_none_or(|verb| verb != "pack" && verb != "restore") {
         return arguments;
     }
-    let (mut words, mut attached) = (arguments.into_iter().peekable(), Vec::new());
+    let mut words = arguments.into_iter().peekable();
+    let mut attached = Vec::new();
     while let Some(mut word) = words.next_if(|word| word != "--") {
         if let Some(list) = words.next_if(|next| word == "--preserve" && is_list(next)) {
             word.extend(["=".into(), list]);

@@ -1,14 +1,16 @@
 //! `tarview with`.
 
 use super::failure::{Failure, Result};
-use super::launch::{Launched, Tie};
-use super::mount::MountOptions;
+use super::launch::{Launched, Request, Tie};
+use super::mount_args::{MountArgs, mount_name};
 use super::outcome::Outcome;
+use super::server::Job;
 use super::{open, report, signals};
 use crate::host;
 use crate::model::error::WithPath;
 use crate::model::path::{self, Escaped};
-use crate::mount::{Place, Point, kernel};
+use crate::mount::kernel;
+use crate::mount::point::Place;
 use rustix::process::{Pid, Signal};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -41,7 +43,7 @@ pub struct With {
     #[arg(value_name = "COMMAND", last = true, required = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    options: MountOptions,
+    args: MountArgs,
 }
 
 /// `argument` with its placeholders replaced by mount `points`.
@@ -83,7 +85,7 @@ impl With {
         let base = std::env::temp_dir().canonicalize().with_path(b"the temporary directory")?;
         let point = |archive: &PathBuf| {
             base.join(
-                [Point::stem(archive).as_os_str(), host::temporary_name().as_ref()].into_iter().collect::<OsString>(),
+                [mount_name(archive).as_os_str(), host::temporary_name().as_ref()].into_iter().collect::<OsString>(),
             )
         };
         let points: Vec<PathBuf> = self.archives.iter().map(point).collect();
@@ -91,8 +93,8 @@ impl With {
             self.command.iter().map(|argument| substitute(argument.as_bytes(), &points)).collect::<Result<Vec<_>>>()?;
         let mut servers = Vec::new();
         for (number, (archive, point)) in self.archives.iter().zip(&points).enumerate() {
-            let options = self.options.arguments(number, points.len())?;
-            servers.push(Launched::start(archive, &Place::Named(point.clone()), options, Tie::Always)?);
+            let job = Job::new(archive, &Place::Named(point.clone()), self.args.for_source(number, points.len())?);
+            servers.push(Launched::start(Request { job, tie: Tie::Always, json: false })?);
         }
         for server in &mut servers {
             if server.wait_until_ready()?.is_none() {

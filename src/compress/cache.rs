@@ -1,7 +1,10 @@
-//! The one cache of decoded blocks, with a byte budget, and the threads that fill it ahead of readers.
+//! The cache of decoded blocks, which all layers of a snapshot share, and the threads that fill it ahead of readers.
 
-use super::BLOCK;
-use crate::work::parallel::{self, Buffers};
+use super::decoder::BLOCK;
+use super::parked::Parked;
+use super::readahead::{Readahead, Run};
+use crate::work::budget::{self, Reservation};
+use crate::work::buffers::Buffers;
 use crossbeam_channel::Sender;
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -9,163 +12,169 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::{mem, thread};
 
-/// The budget unless the user sets one, or the pieces are so long that it would not hold a few.
-const DEFAULT_BUDGET: usize = 24 << 20;
-
-/// What a block costs that was decoded ahead and dropped unread. One that is read earns 1 back.
-const WASTED: usize = 16;
-
+/// Its size, unless the user sets one or the segments are so long that it would not hold a few.
+const DEFAULT_SIZE: usize = 24 << 20;
+/// It holds this many blocks even when the budget is spent.
+const LEAST_BLOCKS: usize = 8;
 /// How many blocks back a run is looked for, since threads that share one job arrive slightly out of order.
 const DISORDER: usize = 2;
 
-/// A source, and a block of it.
+/// The number of a stream, and of a block in it.
 pub type Key = (usize, usize);
+/// The bytes of one block.
+pub type Block = Arc<Vec<u8>>;
 type Task = Box<dyn FnOnce() + Send>;
+
+/// For whom a block is decoded.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Demand {
+    /// A reader is waiting for it, or for one after it.
+    Reader,
+    /// A reader is expected to come to it.
+    Readahead,
+}
 
 pub struct BlockCache {
     state: Mutex<State>,
-    fixed: bool,
-    sources: AtomicUsize,
-    pub buffers: Buffers,
+    streams: AtomicUsize,
+    pub(super) buffers: Buffers,
+    pub(super) parked: Parked,
     workers: OnceLock<Sender<Task>>,
 }
 
 struct State {
-    blocks: LruCache<Key, Slot, hashbrown::DefaultHashBuilder>,
-    /// The budget, in blocks.
+    slots: LruCache<Key, Slot, hashbrown::DefaultHashBuilder>,
+    /// The most blocks that it holds.
     capacity: usize,
+    /// What it has of the budget. It is `None` if the user has set the size, which then holds whatever the budget says.
+    memory: Option<Reservation>,
     /// Blocks that were decoded ahead and have not been read yet.
-    waiting: usize,
-    /// How much guessing ahead has cost of late. Every `WASTED` of it keeps decoding a block closer to the readers.
-    waste: usize,
+    unread: usize,
+    readahead: Readahead,
 }
 
 struct Slot {
-    bytes: Arc<Vec<u8>>,
-    ahead: bool,
-    /// How many bytes readers have taken from it.
-    served: usize,
-    /// Set when a reader first comes here.
+    bytes: Block,
+    /// Whether it was decoded ahead, and has not been read yet.
+    is_unread: bool,
+    /// The run of the first reader that came here.
     run: Option<Run>,
 }
 
-/// A reader's way forward up to a block.
-#[derive(Clone, Copy, Default)]
-struct Run {
-    /// How many blocks it read one after another.
-    len: usize,
-    /// The first block that has not been asked for on its behalf.
-    frontier: usize,
-}
-
 impl State {
-    /// What was read whole goes first, so that one long file does not push out the blocks that other readers are in.
-    fn demote_behind(&mut self, (source, block): Key) {
-        let passed = (source, block.wrapping_sub(DISORDER + 1));
-        if self.blocks.peek(&passed).is_some_and(|slot| slot.served >= slot.bytes.len()) {
-            self.blocks.demote(&passed);
+    /// Makes room for one more block: from the budget, or else by evicting one, which it returns.
+    fn make_room(&mut self) -> Option<Slot> {
+        let held = self.slots.len();
+        let is_granted = |memory: &mut Reservation| held < LEAST_BLOCKS || memory.try_grow(BLOCK);
+        if held < self.capacity && self.memory.as_mut().is_none_or(is_granted) {
+            return None;
         }
-    }
-
-    /// The run of a reader that has come to a new block, and the blocks to decode ahead of it.
-    fn extend_run(&self, (source, block): Key) -> (Run, Range<usize>) {
-        let before = (1..=DISORDER)
-            .find_map(|back| self.blocks.peek(&(source, block.checked_sub(back)?))?.run)
-            .unwrap_or_default();
-        let reach = (self.capacity / 3).saturating_sub(self.waste / WASTED);
-        let wanted = before.frontier.max(block + 1)..block + 1 + (2 * before.len.saturating_sub(1)).min(reach);
-        (Run { len: before.len + 1, frontier: wanted.end.max(before.frontier) }, wanted)
+        let (_, evicted) = self.slots.pop_lru()?;
+        if evicted.is_unread {
+            self.unread -= 1;
+            self.readahead.note_waste(self.capacity);
+        }
+        Some(evicted)
     }
 }
 
 impl BlockCache {
-    pub fn new(budget: Option<u64>) -> Arc<Self> {
-        let capacity =
-            (budget.map_or(DEFAULT_BUDGET, |budget| usize::try_from(budget).unwrap_or(usize::MAX)) / BLOCK).max(2);
-        let state =
-            State { blocks: LruCache::unbounded_with_hasher(Default::default()), capacity, waiting: 0, waste: 0 };
+    /// A cache of `size` bytes, or else of a size that suits its streams and the budget.
+    pub fn new(size: Option<u64>) -> Arc<Self> {
+        let bytes = size.map_or(DEFAULT_SIZE, |size| usize::try_from(size).unwrap_or(usize::MAX));
+        let state = State {
+            slots: LruCache::unbounded_with_hasher(Default::default()),
+            capacity: (bytes / BLOCK).max(2),
+            memory: size.is_none().then(Reservation::of_memory),
+            unread: 0,
+            readahead: Readahead::default(),
+        };
         Arc::new(BlockCache {
             state: Mutex::new(state),
-            fixed: budget.is_some(),
-            sources: AtomicUsize::new(0),
+            streams: AtomicUsize::new(0),
             buffers: Buffers::default(),
+            parked: Parked::default(),
             workers: OnceLock::new(),
         })
     }
 
-    /// Gives a source its half of the key. It wants room for a few pieces of `piece_blocks` blocks.
-    pub(super) fn register(&self, piece_blocks: usize) -> usize {
-        if !self.fixed {
-            let mut state = self.state.lock();
-            state.capacity = state.capacity.max(4 * piece_blocks);
+    /// Gives a stream its number. The stream would like the cache to hold at least `wanted_blocks`.
+    pub(super) fn register(&self, wanted_blocks: usize) -> usize {
+        let mut state = self.state.lock();
+        if state.memory.is_some() {
+            state.capacity = state.capacity.max(wanted_blocks);
         }
-        self.sources.fetch_add(1, Relaxed)
+        self.streams.fetch_add(1, Relaxed)
     }
 
-    /// A block for a reader that takes `count` bytes of it, and the blocks to decode ahead. The longer the reader has
-    /// gone forward, the more those are.
-    pub(super) fn read(&self, key: Key, count: usize) -> Option<(Arc<Vec<u8>>, Range<usize>)> {
-        let mut state = self.state.lock();
-        let slot = state.blocks.get_mut(&key)?;
-        slot.served += count;
-        let (bytes, ahead) = (slot.bytes.clone(), slot.ahead);
+    /// A block for a reader, and the blocks that are now worth decoding ahead of that reader.
+    pub(super) fn read(&self, key: Key) -> Option<(Block, Range<usize>)> {
+        let (stream, block) = key;
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        let slot = state.slots.get(&key)?;
+        let bytes = slot.bytes.clone();
         if slot.run.is_some() {
             return Some((bytes, 0..0));
         }
-        state.demote_behind(key);
-        state.waiting -= usize::from(ahead);
-        state.waste = state.waste.saturating_sub(usize::from(ahead));
-        let (run, wanted) = state.extend_run(key);
-        let slot = state.blocks.peek_mut(&key)?;
-        (slot.ahead, slot.run) = (false, Some(run));
+        let run_of = |back: usize| state.slots.peek(&(stream, block.checked_sub(back)?))?.run;
+        let before = (1..=DISORDER).find_map(run_of).unwrap_or_default();
+        let slot = state.slots.peek_mut(&key)?;
+        if mem::take(&mut slot.is_unread) {
+            state.unread -= 1;
+            state.readahead.note_hit();
+        }
+        let (run, wanted) = state.readahead.extend(before, block, state.capacity);
+        slot.run = Some(run);
         Some((bytes, wanted))
     }
 
-    pub(super) fn peek(&self, key: Key) -> Option<Arc<Vec<u8>>> {
-        self.state.lock().blocks.peek(&key).map(|slot| slot.bytes.clone())
+    /// A block, without counting that as a read.
+    pub(super) fn peek(&self, key: Key) -> Option<Block> {
+        self.state.lock().slots.peek(&key).map(|slot| slot.bytes.clone())
     }
 
     /// Whether decoding further ahead would push out blocks that were decoded ahead before.
     pub(super) fn is_crowded(&self) -> bool {
         let state = self.state.lock();
-        state.waiting >= state.capacity / 2
+        state.unread >= state.capacity / 2
     }
 
-    pub(super) fn insert(&self, key: Key, bytes: Arc<Vec<u8>>, ahead: bool) {
+    pub(super) fn insert(&self, key: Key, bytes: Block, demand: Demand) {
         let mut state = self.state.lock();
-        if state.blocks.contains(&key) {
+        if state.slots.contains(&key) {
             return;
         }
-        state.waiting += usize::from(ahead);
-        state.blocks.put(key, Slot { bytes, ahead, served: 0, run: None });
-        if state.blocks.len() > state.capacity
-            && let Some((_, slot)) = state.blocks.pop_lru()
-        {
-            if slot.ahead {
-                state.waiting -= 1;
-                // Some reach is left, with which to earn it back.
-                state.waste = (state.waste + WASTED).min((state.capacity / 3).saturating_sub(3) * WASTED);
-            }
-            if let Some(buffer) = Arc::into_inner(slot.bytes) {
-                self.buffers.give(buffer);
-            }
+        if let Some(buffer) = state.make_room().and_then(|evicted| Arc::into_inner(evicted.bytes)) {
+            self.buffers.give(buffer);
         }
+        let is_unread = demand == Demand::Readahead;
+        state.unread += usize::from(is_unread);
+        state.slots.put(key, Slot { bytes, is_unread, run: None });
     }
 
-    /// Runs `task` on a background thread, unless those are far behind. They end when the cache is dropped.
+    /// Runs `task` on a background thread, or drops it if those are far behind or the budget has no thread left.
     pub(super) fn in_background(&self, task: impl FnOnce() + Send + 'static) {
-        let workers = self.workers.get_or_init(|| {
-            let (sender, tasks) = crossbeam_channel::bounded::<Task>(1024);
-            for _ in 0..parallel::threads() {
-                let tasks = tasks.clone();
-                // With no thread to be had, readers decode for themselves.
-                let _ = std::thread::Builder::new()
-                    .name("decode-ahead".into())
-                    .spawn(move || tasks.into_iter().for_each(|task| task()));
-            }
-            sender
-        });
-        let _ = workers.try_send(Box::new(task));
+        let _ = self.workers.get_or_init(start_workers).try_send(Box::new(task));
     }
+}
+
+/// Starts threads that run tasks until the sender is dropped. They count against the budget only while they work.
+fn start_workers() -> Sender<Task> {
+    let (sender, tasks) = crossbeam_channel::bounded::<Task>(1024);
+    for _ in 0..budget::cores() {
+        let tasks = tasks.clone();
+        let work = move || {
+            for task in tasks {
+                if let Some(_thread) = Reservation::of_thread() {
+                    task();
+                }
+            }
+        };
+        // With no thread to be had, readers decode for themselves.
+        let _ = thread::Builder::new().name("decode-ahead".into()).spawn(work);
+    }
+    sender
 }

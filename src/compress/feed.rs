@@ -1,108 +1,135 @@
-//! The decoding half of a scan: what a codec pours its output into.
+//! The decoding half of a scan: what a codec pours its output into, and tells of seek points and checksums.
 
-use super::codec::{Codec, Decoder, Undecodable};
-use super::handover::{Chunk, Handover};
-use super::layout::{Entries, Layout, SeekPoint, is_long};
-use super::{BLOCK, Pass};
-use crate::blob::{Input, Reader, fit, read_some};
-use crate::host;
+use super::decoder::{BLOCK, Decoder, Undecodable, decode_while, next_block};
+use super::format::Codec;
+use super::handover::{Chunk, Handover, Length};
+use super::seek_table::{self, SeekPoint, SeekTable, SeekTableBuilder};
+use crate::blob::input::Input;
+use crate::blob::reader::Reader;
+use crate::model::bytes::{clamp_len, is_zero};
 use crate::model::code::Code;
-use crate::model::finding::Finding;
-use crate::work::parallel::{self, Buffers, Outlet};
+use crate::work::budget::{self, Reservation};
+use crate::work::buffers::Buffers;
+use crate::work::monitor::Monitor;
+use crate::work::parallel::{self, Outlet};
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
 
-/// No codec gives more than this for a byte of input, so a piece that claims to is damaged in its length too.
+/// No codec gives more than this for a byte of input, so a segment that claims to is damaged in its length too.
 const DENSEST: u64 = 32 * 1024;
 
-/// A piece that decodes without any other.
+/// How one pass over a compressed stream should behave.
+#[derive(Clone, Copy)]
+pub struct DecodeOptions<'a> {
+    pub monitor: &'a Monitor,
+    /// Go on past a damaged segment where the format allows.
+    pub salvage: bool,
+    /// Parts of the output will be read afterwards, so seek points are worth a search.
+    pub searches_for_seek_points: bool,
+    /// Most of it will be, so what can only be decoded in order is worth keeping.
+    pub keeps_long_segments: bool,
+    /// The output that is of interest ends within this many bytes.
+    pub size_quota: u64,
+}
+
+/// Something that is wrong with the compression.
+pub struct Fault {
+    pub code: Code,
+    pub cause: String,
+    /// Where it is in the output, if it has a place there.
+    pub offset: Option<u64>,
+}
+
+/// A segment that decodes without any other.
 pub struct Job {
-    pub piece: SeekPoint,
+    pub point: SeekPoint,
     /// Its decoded length, where the framing gives it.
     pub len: Option<u64>,
     /// Whether a checksum covers all of its output.
     pub has_checksum: bool,
 }
 
+/// Starts a decoder at a seek point that needs no window.
+pub type OpenDecoder = fn(&Input, &SeekPoint) -> io::Result<Box<dyn Decoder>>;
+
+/// A job that a worker has decoded the start of.
+struct Started {
+    job: Job,
+    blocks: Vec<Vec<u8>>,
+    /// The decoder, if it has more to give.
+    rest: io::Result<Option<Box<dyn Decoder>>>,
+    _memory: Reservation,
+}
+
 pub struct Feed<'a> {
     pub input: &'a Input,
-    pub entries: Entries,
+    pub options: DecodeOptions<'a>,
+    pub table: SeekTableBuilder,
     pub buffers: &'a Buffers,
     /// Decoded bytes so far.
-    pub out: u64,
-    /// Whether the piece being decoded is likely to be a long one.
-    pub is_in_long_piece: bool,
+    pub output_len: u64,
     /// Whether a checksum has covered all of the output so far.
     pub has_checksums: bool,
-    pub pass: Pass<'a>,
     codec: Codec,
     send: Outlet<'a, Chunk>,
     handover: &'a Handover,
     /// How much of the output a checksum has vouched for.
-    sound: u64,
+    sound_len: u64,
     /// Where in the input that ended.
-    sound_input: u64,
+    sound_input_len: u64,
     /// How far into the input the monitor has been told that we are.
     reported: u64,
     damaged: Vec<Range<u64>>,
-    findings: Vec<Finding>,
+    faults: Vec<Fault>,
 }
 
 impl<'a> Feed<'a> {
-    pub fn new(
+    pub(super) fn new(
         input: &'a Input,
         codec: Codec,
-        pass: Pass<'a>,
+        options: DecodeOptions<'a>,
         send: Outlet<'a, Chunk>,
         handover: &'a Handover,
     ) -> Self {
-        let entries = Entries::new(input.len());
         Feed {
             input,
-            entries,
+            options,
+            table: SeekTableBuilder::new(input.len()),
             buffers: &handover.buffers,
-            handover,
-            out: 0,
-            is_in_long_piece: false,
+            output_len: 0,
             has_checksums: true,
             codec,
-            pass,
             send,
-            sound: 0,
-            sound_input: 0,
+            handover,
+            sound_len: 0,
+            sound_input_len: 0,
             reported: 0,
             damaged: Vec::new(),
-            findings: Vec::new(),
+            faults: Vec::new(),
         }
     }
 
-    /// Decodes everything, or until the scanner stops listening.
-    pub fn run(mut self) -> io::Result<(Layout, Vec<Finding>)> {
-        match self.codec.scan(&mut self) {
+    /// Ends the stream, given how the codec's scan ended: at an offset of the input, or with an error.
+    pub fn finish(mut self, scanned: io::Result<u64>) -> io::Result<(SeekTable, Vec<Fault>)> {
+        match scanned {
             Ok(end) => self.note_trailing_bytes(end)?,
-            // This is how `push` says that the scanner has stopped listening.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe && error.raw_os_error().is_none() => {}
+            // This is how `push` says that the reader has stopped listening.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             Err(error) => self.note_fault(error)?,
         }
-        (self.send)(Chunk::end(self.out));
-        let layout = Layout {
-            stored_len: self.input.len(),
-            has_checksums: self.has_checksums,
-            ..self.entries.finish(self.codec, self.out, self.damaged)
-        };
-        Ok((layout, self.findings))
+        (self.send)(Chunk::end(self.output_len));
+        let table = self.table.finish(self.codec, self.output_len, self.damaged, self.has_checksums);
+        Ok((table, self.faults))
     }
 
     fn note_trailing_bytes(&mut self, end: u64) -> io::Result<()> {
         let mut rest = Reader::new(self.input, end..u64::MAX);
         // Zeros are padding, as from a writer that fills its last block.
         while let bytes @ [_, ..] = rest.fill_buf()? {
-            if !host::is_zero(bytes) {
-                let cause = format!(
-                    "other bytes follow the {} stream, which ends at byte {end} of the file",
-                    self.codec.name()
-                );
-                self.findings.push(Finding::new(Code::TrailingBytes, cause));
+            if !is_zero(bytes) {
+                let name = self.codec.name();
+                let cause = format!("other bytes follow the {name} stream, which ends at byte {end} of the file");
+                self.faults.push(Fault { code: Code::TrailingBytes, cause, offset: None });
                 break;
             }
             let count = bytes.len();
@@ -111,149 +138,144 @@ impl<'a> Feed<'a> {
         Ok(())
     }
 
-    /// Records a fault of the archive. A fault of the host is passed on.
+    /// Records `error` if it is the archive's fault, and passes it on if not.
     fn note_fault(&mut self, error: io::Error) -> io::Result<()> {
-        let (name, sound, from) = (self.codec.name(), self.sound, self.sound_input);
-        let findings = match error.kind() {
-            ErrorKind::UnexpectedEof => Finding::new(
-                Code::Truncated,
-                format!("the {name} stream is cut short: the file ends after {} bytes", self.input.len()),
-            )
-            .with_offset(self.out),
-            ErrorKind::Unsupported => {
-                let code = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                    Some(Undecodable::WindowTooLarge) => Code::WindowTooLarge,
-                    Some(Undecodable::NeedsDictionary) => Code::NeedsDictionary,
-                    None => return Err(error),
-                };
-                Finding::new(code, format!("the {name} stream {error}")).with_offset(self.out)
+        let name = self.codec.name();
+        let undecodable = error.get_ref().and_then(|cause| cause.downcast_ref::<Undecodable>());
+        let (code, cause, offset) = match (error.kind(), undecodable) {
+            (_, Some(why)) => (why.code(), format!("the {name} stream {why}"), self.output_len),
+            (ErrorKind::UnexpectedEof, _) => {
+                let cause = format!("the {name} stream is cut short: the file ends after {} bytes", self.input.len());
+                (Code::Truncated, cause, self.output_len)
             }
-            ErrorKind::InvalidData => {
+            (ErrorKind::InvalidData, _) => {
                 // Damage shows late or only in the checksum, so all since the last good one is in doubt.
-                if sound < self.out {
-                    self.damaged.push(sound..self.out);
+                if self.sound_len < self.output_len {
+                    self.damaged.push(self.sound_len..self.output_len);
                 }
-                Finding::new(
-                    Code::BadCompression,
-                    format!("the {name} data from byte {from} of the file on is damaged: {error}"),
-                )
-                .with_offset(sound)
+                let from = self.sound_input_len;
+                let cause = format!("the {name} data from byte {from} of the file on is damaged: {error}");
+                (Code::BadCompression, cause, self.sound_len)
             }
             _ => return Err(error),
         };
-        self.findings.push(findings);
+        self.faults.push(Fault { code, cause, offset: Some(offset) });
         Ok(())
     }
 
     /// Notes that a checksum holds for all output so far, and that decoding goes on at `offset` of the input.
-    pub fn checked(&mut self, offset: u64) {
-        (self.sound, self.sound_input) = (self.out, offset);
+    pub fn mark_sound(&mut self, offset: u64) {
+        self.sound_len = self.output_len;
+        self.sound_input_len = offset;
     }
 
-    /// Notes that the input is used up to `offset`.
-    pub fn reached(&mut self, offset: u64) -> io::Result<()> {
+    /// Tells the monitor that the input is used up to `offset`.
+    pub fn report_progress(&mut self, offset: u64) -> io::Result<()> {
         let step = offset.min(self.input.len()).saturating_sub(self.reported);
         self.reported += step;
-        self.pass.monitor.advance(step)
+        self.options.monitor.advance(step)
     }
 
-    /// Starts a piece here.
-    pub fn begin(&mut self, piece: SeekPoint, window: &[u8]) -> io::Result<()> {
-        self.entries.push(SeekPoint { start: self.out, ..piece }, window)
+    /// Adds a seek point at the end of the output so far.
+    pub fn add_seek_point(&mut self, point: SeekPoint, window: &[u8]) -> io::Result<()> {
+        self.table.push(SeekPoint { start: self.output_len, ..point }, window)
     }
 
-    /// Hands on output in a buffer from [`Feed::buffers`].
+    /// Hands on output of a short segment, in a buffer from [`Feed::buffers`].
     pub fn push(&mut self, bytes: Vec<u8>) -> io::Result<()> {
-        let start = self.out;
-        self.out += bytes.len() as u64;
-        let chunk = self.handover.offer(start, bytes, self.is_in_long_piece);
-        if chunk.is_none_or(&mut self.send) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
+        self.hand_on(bytes, Length::Short)
     }
 
-    /// Decodes the rest of the piece last begun. `position` tells how far into the input `decoder` is.
-    pub fn drain<D: Read>(&mut self, decoder: &mut D, position: impl Fn(&D) -> u64) -> io::Result<()> {
+    fn hand_on(&mut self, bytes: Vec<u8>, segment: Length) -> io::Result<()> {
+        let start = self.output_len;
+        self.output_len += bytes.len() as u64;
+        let Some(chunk) = self.handover.offer(start, bytes, segment) else { return Ok(()) };
+        if (self.send)(chunk) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
+    }
+
+    /// Hands on all that `decoder` has left. `position` tells how far into the input it is.
+    pub(super) fn drain<D: Read>(
+        &mut self,
+        decoder: &mut D,
+        segment: Length,
+        position: impl Fn(&D) -> u64,
+    ) -> io::Result<()> {
         loop {
             let (bytes, result) = next_block(decoder, self.buffers);
-            let ended = bytes.len() < BLOCK;
-            self.push(bytes)?;
-            self.reached(position(decoder))?;
-            if result.is_err() || ended {
+            let has_ended = bytes.len() < BLOCK;
+            self.hand_on(bytes, segment)?;
+            self.report_progress(position(decoder))?;
+            if result.is_err() || has_ended {
                 return result;
             }
         }
     }
 
-    /// Decodes `jobs` on all cores. Each gets `hold` bytes ahead at most, and is finished here if it is longer.
-    pub fn decode_all(&mut self, jobs: impl Iterator<Item = io::Result<Job>> + Send, hold: usize) -> io::Result<()> {
-        let (codec, input, buffers, threads) = (self.codec, self.input, self.buffers, parallel::threads());
+    /// Decodes `jobs` on all cores.
+    ///
+    /// A worker decodes at most `most_ahead` bytes of a job, or less if the budget has no more. The rest is decoded
+    /// here.
+    pub fn decode_all(
+        &mut self,
+        jobs: impl Iterator<Item = io::Result<Job>> + Send,
+        open: OpenDecoder,
+        most_ahead: usize,
+    ) -> io::Result<()> {
+        let input = self.input;
+        let buffers = self.buffers;
         let start = |job: io::Result<Job>| {
-            job.map(|job| {
-                let mut blocks = Vec::new();
-                let rest = codec
-                    .open(input, &job.piece, Vec::new())
-                    .and_then(|decoder| decode_up_to(decoder, hold, buffers, &mut blocks));
-                (job, blocks, rest)
-            })
+            let job = job?;
+            let mut blocks = Vec::new();
+            let mut memory = Reservation::of_memory();
+            let rest = open(input, &job.point).and_then(|mut decoder| {
+                let may_go_on = || memory.amount() < most_ahead && memory.try_grow(BLOCK);
+                let has_ended = decode_while(&mut *decoder, buffers, &mut blocks, may_go_on)?;
+                Ok((!has_ended).then_some(decoder))
+            });
+            io::Result::Ok(Started { job, blocks, rest, _memory: memory })
         };
-        parallel::ordered_map(jobs, threads, start, |started| {
-            let (job, blocks, rest) = started?;
-            let (from, start, end) = (job.piece.input.start, self.out, job.piece.input.end);
-            self.checked(from);
-            self.has_checksums &= job.has_checksum;
-            self.begin(job.piece, &[])?;
-            self.is_in_long_piece = job.len.map_or(matches!(rest, Ok(Some(_))), is_long);
-            blocks.into_iter().try_for_each(|bytes| self.push(bytes))?;
-            let drained = rest.and_then(|rest| rest.map_or(Ok(()), |mut decoder| self.drain(&mut decoder, |_| from)));
-            match (drained, job.len) {
-                (Err(error), Some(len))
-                    if self.pass.salvage && error.kind() == ErrorKind::InvalidData && len / DENSEST <= end - from =>
-                {
-                    self.step_over(start.saturating_add(len), error)?
-                }
-                (result, _) => result?,
-            }
-            self.checked(end);
-            self.reached(end)
-        })
+        parallel::ordered_map(jobs, budget::cores(), start, |started| self.finish_job(started?))
     }
 
-    /// Fills out a damaged piece to `end`, so that the pieces after it keep their offsets.
+    fn finish_job(&mut self, started: Started) -> io::Result<()> {
+        let Started { job, blocks, rest, _memory } = started;
+        let input = job.point.input.clone();
+        let output_start = self.output_len;
+        let is_long = job.len.map_or(matches!(rest, Ok(Some(_))), seek_table::is_long);
+        let length = if is_long { Length::Long } else { Length::Short };
+        self.mark_sound(input.start);
+        self.has_checksums &= job.has_checksum;
+        self.add_seek_point(job.point, &[])?;
+        for bytes in blocks {
+            self.hand_on(bytes, length)?;
+        }
+        let decoded = match rest {
+            Ok(Some(mut decoder)) => self.drain(&mut decoder, length, |_| input.start),
+            Ok(None) => Ok(()),
+            Err(error) => Err(error),
+        };
+        if let Err(error) = decoded {
+            let can_salvage = self.options.salvage && error.kind() == ErrorKind::InvalidData;
+            match job.len.filter(|len| can_salvage && len / DENSEST <= input.end - input.start) {
+                Some(len) => self.step_over(output_start.saturating_add(len), error)?,
+                None => return Err(error),
+            }
+        }
+        self.mark_sound(input.end);
+        self.report_progress(input.end)
+    }
+
+    /// Fills out a damaged segment to `end`, so that the segments after it keep their offsets.
     fn step_over(&mut self, end: u64, error: io::Error) -> io::Result<()> {
-        if self.out > end {
+        if self.output_len > end {
             return Err(error);
         }
-        while self.out < end {
-            let mut filler = self.buffers.take(fit(BLOCK, self.out, end));
-            // Not zeros, which would read as an end marker.
+        while self.output_len < end {
+            let mut filler = self.buffers.take(clamp_len(BLOCK, self.output_len..end));
+            // Zeros would look to the reader like padding, or like the end.
             filler.fill(0xff);
             self.push(filler)?;
         }
         self.note_fault(error)
     }
-}
-
-fn next_block(decoder: &mut dyn Read, buffers: &Buffers) -> (Vec<u8>, io::Result<()>) {
-    let mut bytes = buffers.take(BLOCK);
-    let (count, result) = read_some(decoder, &mut bytes);
-    bytes.truncate(count);
-    (bytes, result)
-}
-
-/// Decodes about `hold` bytes into `blocks`. Returns the decoder if it may have more.
-pub fn decode_up_to(
-    mut decoder: Decoder,
-    hold: usize,
-    buffers: &Buffers,
-    blocks: &mut Vec<Vec<u8>>,
-) -> io::Result<Option<Decoder>> {
-    while blocks.len() <= hold / BLOCK {
-        let (bytes, result) = next_block(&mut decoder, buffers);
-        let ended = bytes.len() < BLOCK;
-        blocks.push(bytes);
-        result?;
-        if ended {
-            return Ok(None);
-        }
-    }
-    Ok(Some(decoder))
 }

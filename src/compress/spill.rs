@@ -1,108 +1,88 @@
-//! Unlinked private files, for input that cannot be entered in the middle.
+//! The spill file, which keeps decoded bytes on disk so that they need not be decoded again.
 
-use crate::host;
-use crate::model::path::escaped;
-use parking_lot::{Mutex, RwLock};
-use rustix::io::Errno;
+use crate::host::temp_file::{self, TempFile};
+use parking_lot::RwLock;
 use std::collections::BTreeMap;
-use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Free space is checked again after this many bytes.
-const CHECK_EVERY: u64 = 4 << 20;
-
-/// `TMPDIR`, or else `/var/tmp`, because `/tmp` is often memory.
-fn directory() -> PathBuf {
-    let on_disk =
-        std::env::var_os("TMPDIR").is_none() && rustix::fs::access("/var/tmp", rustix::fs::Access::WRITE_OK).is_ok();
-    if on_disk { "/var/tmp".into() } else { std::env::temp_dir() }
-}
-
-fn explain(error: io::Error) -> io::Error {
-    let hint = "set TMPDIR to a directory with room, or recompress it in pieces, as `tarview pack` and `pzstd` do";
-    io::Error::other(format!(
-        "this input cannot be read in place, and its temporary copy in {} failed: {error}; {hint}",
-        escaped(&directory())
-    ))
-}
-
-/// Fails unless `len` bytes could be spilled.
-pub fn require_room(len: u64) -> io::Result<()> {
-    let has_room = || host::open_dir(&directory()).and_then(host::free_space).map(|free| free >= len);
-    if len == 0 || has_room().map_err(explain)? { Ok(()) } else { Err(explain(Errno::NOSPC.into())) }
-}
-
-/// Decoded bytes on disk, each at its own offset. The file is made on the first write at the latest.
+/// Decoded bytes of one stream, each at its own offset in a temporary file.
 #[derive(Default)]
 pub struct Spill {
-    file: OnceLock<File>,
-    /// Bytes that may be written before the next check for space.
-    credit: Mutex<u64>,
-    /// The ranges held: the end for each start.
+    file: TempFile,
+    /// The end of each range that it holds, by the start.
     held: RwLock<BTreeMap<u64, u64>>,
+    /// How many more bytes [`Spill::write_if_ample`] takes. It starts as half of the disk's free space.
+    allowance: OnceLock<AtomicU64>,
 }
 
 impl Spill {
-    /// Makes the file now.
+    /// Makes the file now. If that fails, no later write that can be done without will try again.
     pub fn create(&self) -> io::Result<()> {
-        self.room_for(0).map(drop).map_err(explain)
+        self.allowance();
+        self.file.create()
     }
 
     pub fn write(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        // Zeros stay a hole, which `read` fills in.
-        if !host::is_zero(bytes) {
-            self.room_for(bytes.len() as u64).and_then(|file| file.write_all_at(bytes, offset)).map_err(explain)?;
+        if !self.holds(offset, bytes.len()) {
+            self.file.write_at(bytes, offset)?;
+            self.note_held(offset..offset + bytes.len() as u64);
         }
-        let mut held = self.held.write();
-        let end = offset + bytes.len() as u64;
-        let start = held
-            .range(..=offset)
-            .next_back()
-            .filter(|&(_, &before)| before >= offset)
-            .map_or(offset, |(&start, _)| start);
-        let mut end = held.get(&start).map_or(end, |&old| old.max(end));
-        while let Some((&next, &next_end)) = held.range(start + 1..).next().filter(|&(&next, _)| next <= end) {
-            held.remove(&next);
-            end = end.max(next_end);
-        }
-        held.insert(start, end);
         Ok(())
     }
 
-    fn room_for(&self, len: u64) -> io::Result<&File> {
-        let mut credit = self.credit.lock();
-        let file = match self.file.get() {
-            Some(file) => file,
-            None => {
-                let file = tempfile::tempfile_in(directory())?;
-                file.set_permissions(Permissions::from_mode(0o600))?;
-                self.file.get_or_init(|| file)
-            }
-        };
-        if *credit < len {
-            *credit = host::free_space(file)?.min(CHECK_EVERY.max(len));
-        }
-        *credit = credit.checked_sub(len).ok_or(Errno::NOSPC)?;
-        Ok(file)
+    /// Writes `bytes` if that leaves ample room for other files. Returns whether it did.
+    pub fn write_if_ample(&self, bytes: &[u8], offset: u64) -> bool {
+        let len = bytes.len() as u64;
+        let is_allowed = offset + len <= temp_file::longest_allowed()
+            && self.allowance().fetch_update(Relaxed, Relaxed, |left| left.checked_sub(len)).is_ok();
+        is_allowed && self.write(bytes, offset).is_ok()
     }
 
-    /// The file itself, `len` bytes long.
-    pub fn into_file(self, len: u64) -> io::Result<File> {
-        self.room_for(0)?.set_len(len)?;
-        self.file.into_inner().ok_or_else(|| io::ErrorKind::NotFound.into())
+    fn allowance(&self) -> &AtomicU64 {
+        self.allowance.get_or_init(|| AtomicU64::new(self.file.free_space().unwrap_or(0) / 2))
+    }
+
+    /// Adds `range` to those that are held, and joins it with any that it touches.
+    fn note_held(&self, mut range: Range<u64>) {
+        let mut held = self.held.write();
+        while let Some((&start, &end)) = held.range(..=range.end).next_back().filter(|&(_, &end)| end >= range.start) {
+            held.remove(&start);
+            range = start.min(range.start)..end.max(range.end);
+        }
+        held.insert(range.start, range.end);
     }
 
     pub fn holds(&self, offset: u64, len: usize) -> bool {
         self.held.read().range(..=offset).next_back().is_some_and(|(_, &end)| end >= offset + len as u64)
     }
 
-    /// Reads a range that [`Spill::holds`].
+    /// Reads a range that it [holds](Spill::holds).
     pub fn read(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let count = self.file.get().map_or(Ok(0), |file| host::read_at(file, buffer, offset))?;
-        buffer[count..].fill(0);
-        Ok(())
+        self.file.read_at(buffer, offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_that_touch_are_held_as_one_and_zeros_read_back() {
+        let spill = Spill::default();
+        spill.write(b"ab", 10).unwrap();
+        spill.write(b"\0\0", 14).unwrap();
+        assert!(!spill.holds(10, 6));
+
+        spill.write(b"cd", 12).unwrap();
+
+        assert!(spill.holds(10, 6));
+        assert!(!spill.holds(9, 2));
+        let mut bytes = [1; 6];
+        spill.read(&mut bytes, 10).unwrap();
+        assert_eq!(&bytes, b"abcd\0\0");
     }
 }

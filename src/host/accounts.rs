@@ -57,3 +57,13 @@ impl Accounts {
         self.0.iter().all(|(account, &id)| account.id().is_ok_and(|now| now == id))
     }
 }
+
+/// The groups that this process is in.
+pub fn own_groups() -> Vec<u32> {
+    rustix::process::getgroups()
+        .into_iter()
+        .flatten()
+        .chain([rustix::process::getegid()])
+        .map(|gid| gid.as_raw())
+        .collect()
+}

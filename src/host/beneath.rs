@@ -1,5 +1,6 @@
 //! Reaching files below a directory by handles alone, so that no symlink is ever followed.
 
+use super::proc::proc_path;
 use crate::model::path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, ResolveFlags};
 use rustix::io::Errno;
@@ -115,7 +116,7 @@ pub fn remove_tree(parent: BorrowedFd<'_>, name: &[u8]) -> io::Result<()> {
             return Err(Errno::XDEV.into());
         }
         if stat.st_mode & 0o700 != 0o700 {
-            rustix::fs::chmod(super::proc_path(handle), Mode::RWXU)?;
+            rustix::fs::chmod(proc_path(handle), Mode::RWXU)?;
         }
         pending.push((at.clone(), true));
         for (name, _) in list(open_dir_at(handle, b".")?)? {

@@ -4,7 +4,8 @@
 //! a filesystem that makes its ctimes up, a second change within one tick of the clock, and a writer that is still at
 //! work, since only the first write to a mapped page is stamped.
 
-use super::{FileState, sys};
+use super::stat::FileState;
+use super::sys;
 use rustix::fs::{AtFlags, StatxFlags};
 use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
@@ -79,34 +80,34 @@ impl Scope {
 /// One state of one file. If it [has settled](Fingerprint::has_settled), an equal fingerprint means equal bytes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
-    pub identity: FileState,
+    pub state: FileState,
     stamping: Stamping,
     scope: Scope,
 }
 
 impl Fingerprint {
-    /// For `file`, which is in the state `identity`. `None` if its filesystem gives nothing to go by.
-    pub fn of(file: impl AsFd, identity: FileState) -> Option<Fingerprint> {
+    /// For `file`, which is in the state `state`. `None` if its filesystem gives nothing to go by.
+    pub fn of(file: impl AsFd, state: FileState) -> Option<Fingerprint> {
         let stamping = Stamping::of(rustix::fs::fstatfs(&file).ok()?.f_type as u32)?;
         // The tools that build an ext4 image make up whole seconds, so a fraction shows that a clock was read.
-        let is_stamped = matches!(stamping, Stamping::Local | Stamping::Remote) && identity.ctime.1 != 0;
+        let is_stamped = matches!(stamping, Stamping::Local | Stamping::Remote) && state.ctime.1 != 0;
         let scope = match is_stamped {
             true => Scope::Filesystem(rustix::fs::fstatvfs(&file).ok()?.f_fsid),
             false => Scope::mount_of(&file)?,
         };
-        Some(Fingerprint { identity, stamping, scope })
+        Some(Fingerprint { state, stamping, scope })
     }
 
     /// Whether any change to `file` from now on will give it another fingerprint. Ask this before reading it.
     pub fn has_settled(&self, file: impl AsFd) -> bool {
-        let has_whole_seconds = self.identity.ctime.1 == 0;
+        let has_whole_seconds = self.state.ctime.1 == 0;
         let resolution = if has_whole_seconds { Duration::from_secs(1) } else { Duration::ZERO };
         match self.stamping {
             Stamping::ReadOnlyImage => return true,
             Stamping::Remote => return self.is_older_than(OTHER_CLOCK),
             Stamping::Local | Stamping::Overlay => {}
         }
-        if !has_whole_seconds && self.identity.size >= WORTH_A_TICK && !self.is_older_than(resolution) {
+        if !has_whole_seconds && self.state.size >= WORTH_A_TICK && !self.is_older_than(resolution) {
             std::thread::sleep(TICK);
         }
         // In this order: a writer that comes after the question comes in a later tick too.
@@ -115,7 +116,7 @@ impl Fingerprint {
             Ok(is_being_written) => is_old_enough && !is_being_written,
             Err(_) if self.is_older_than(UNSEEN_WRITERS) => {
                 // A mapped page that has been written out is stamped again on its next write.
-                sys::start_writeback(&file, 0, self.identity.size);
+                sys::start_writeback(&file, 0, self.state.size);
                 true
             }
             Err(_) => false,
@@ -125,7 +126,7 @@ impl Fingerprint {
     fn is_older_than(&self, age: Duration) -> bool {
         // The very clock that the kernel stamps files by.
         let now = rustix::time::clock_gettime(ClockId::RealtimeCoarse);
-        let (secs, nanos) = self.identity.ctime;
+        let (secs, nanos) = self.state.ctime;
         (secs.saturating_add(age.as_secs() as i64), i64::from(nanos)) < (now.tv_sec, now.tv_nsec)
     }
 }

@@ -1,5 +1,7 @@
 //! Files that appear whole or not at all.
 
+use super::file::close;
+use super::proc::{proc_error, proc_path};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 use std::fs::File;
@@ -28,7 +30,8 @@ pub fn is_temporary_name(name: &[u8]) -> bool {
 
 impl<'a> NewFile<'a> {
     pub fn create(dir: BorrowedFd<'a>) -> io::Result<Self> {
-        let (flags, private) = (OFlags::WRONLY | OFlags::CLOEXEC, Mode::RUSR | Mode::WUSR);
+        let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+        let private = Mode::RUSR | Mode::WUSR;
         match rustix::fs::openat(dir, ".", flags | OFlags::TMPFILE, private) {
             Err(Errno::OPNOTSUPP | Errno::ISDIR) => {
                 let name = temporary_name();
@@ -39,13 +42,14 @@ impl<'a> NewFile<'a> {
         }
     }
 
-    /// Gives the file its name. What has that name already is replaced in one step if `replace`, and is an error if not.
+    /// Gives the file its name. What has that name already is replaced in one step if `replace`, and is an error if
+    /// not.
     pub fn publish(mut self, name: &[u8], replace: bool) -> io::Result<()> {
         // Closing any descriptor flushes the file, and one with no name can be linked only while it is open.
-        super::close(self.file.try_clone()?)?;
+        close(self.file.try_clone()?)?;
         let Some(temporary) = &self.temporary else {
             let linked = via_temporary_name(self.dir, name, replace, |name| self.link(name));
-            return linked.map_err(|error| Errno::from_io_error(&error).map_or(error, super::proc_error));
+            return linked.map_err(|error| Errno::from_io_error(&error).map_or(error, proc_error));
         };
         // These filesystems may lack hard links and `RENAME_NOREPLACE` too.
         if !replace && rustix::fs::statat(self.dir, name, AtFlags::SYMLINK_NOFOLLOW).is_ok() {
@@ -60,7 +64,7 @@ impl<'a> NewFile<'a> {
         match rustix::fs::linkat(&self.file, "", self.dir, name, AtFlags::EMPTY_PATH) {
             // Before Linux 6.10 that takes a capability.
             Err(Errno::NOENT) => {
-                rustix::fs::linkat(CWD, super::proc_path(&self.file), self.dir, name, AtFlags::SYMLINK_FOLLOW)
+                rustix::fs::linkat(CWD, proc_path(&self.file), self.dir, name, AtFlags::SYMLINK_FOLLOW)
             }
             linked => linked,
         }

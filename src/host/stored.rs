@@ -3,15 +3,12 @@
 //! The question is an ioctl on a directory, so it works from any path in the mount and needs no archive.
 //! Both ends of it are here: the name goes in, and the answer comes back in the same buffer.
 
+use super::sys::{self, QUESTION_SIZE};
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 use std::io;
 use std::os::fd::BorrowedFd;
 
-/// Room for a link's target or a root, and the rest.
-pub const SIZE: usize = 12 * 1024;
-/// The ioctl's number. FUSE copies as many bytes in and out as it says.
-pub const REQUEST: u32 = rustix::ioctl::opcode::read_write::<[u8; SIZE]>(0xb7, 0x74) as u32;
 /// Tells our answer from that of another filesystem with an ioctl of the same number.
 const MAGIC: &[u8] = b"tarview1";
 
@@ -34,9 +31,9 @@ pub struct Stored {
 impl Stored {
     /// Asks about `name` (or `.`) in `dir`. `None` if the filesystem is not one of ours.
     pub fn ask(dir: BorrowedFd<'_>, name: &[u8]) -> Option<Stored> {
-        let mut buffer = [0; SIZE];
+        let mut buffer = [0; QUESTION_SIZE];
         buffer.get_mut(..name.len())?.copy_from_slice(name);
-        super::sys::ask_mount(dir, &mut buffer).ok()?;
+        sys::ask_mount(dir, &mut buffer).ok()?;
         postcard::from_bytes(buffer.strip_prefix(MAGIC)?).ok()
     }
 
@@ -57,7 +54,7 @@ impl Stored {
     /// The answer to a question about `name`, if that asks for a part of the `record`.
     pub fn part_of_record(name: &[u8], record: impl FnOnce() -> Vec<u8>) -> Option<Stored> {
         let offset: usize = std::str::from_utf8(name.strip_prefix(b"/")?).ok()?.parse().ok()?;
-        let part = record().get(offset..)?.iter().copied().take(SIZE - 256).collect();
+        let part = record().get(offset..)?.iter().copied().take(QUESTION_SIZE - 256).collect();
         Some(Stored { target: part, ..Stored::default() })
     }
 
@@ -68,6 +65,6 @@ impl Stored {
 
     /// The bytes to reply with, if they fit.
     pub fn answer(&self) -> Option<Vec<u8>> {
-        postcard::to_extend(self, MAGIC.to_vec()).ok().filter(|answer| answer.len() <= SIZE)
+        postcard::to_extend(self, MAGIC.to_vec()).ok().filter(|answer| answer.len() <= QUESTION_SIZE)
     }
 }

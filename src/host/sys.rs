@@ -1,6 +1,5 @@
 //! The few system calls that have no safe wrapper. All of the crate's `unsafe` is here.
 
-use super::stored;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
@@ -10,10 +9,16 @@ fn checked(result: libc::c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Sends [`stored::REQUEST`] to the filesystem that holds `dir`.
-pub fn ask_mount(dir: BorrowedFd<'_>, buffer: &mut [u8; stored::SIZE]) -> io::Result<()> {
+/// The buffer of [`ask_mount`]. It has room for a link's target or a root, and the rest.
+pub const QUESTION_SIZE: usize = 12 * 1024;
+
+/// The number of its ioctl. FUSE copies as many bytes in and out as it says.
+pub const QUESTION: u32 = rustix::ioctl::opcode::read_write::<[u8; QUESTION_SIZE]>(0xb7, 0x74) as u32;
+
+/// Sends a [`QUESTION`] to the filesystem that holds `dir`.
+pub fn ask_mount(dir: BorrowedFd<'_>, buffer: &mut [u8; QUESTION_SIZE]) -> io::Result<()> {
     // SAFETY: the request's number encodes the buffer's size, and the kernel reads and writes no more than that.
-    checked(unsafe { libc::ioctl(dir.as_raw_fd(), stored::REQUEST as _, buffer.as_mut_ptr()) })
+    checked(unsafe { libc::ioctl(dir.as_raw_fd(), QUESTION as _, buffer.as_mut_ptr()) })
 }
 
 /// Starts writing a range of `file` to disk without waiting, so that the final sync has little left to do.
@@ -96,17 +101,6 @@ pub fn release_memory() {
     }
 }
 
-/// Has each allocation of `len` bytes or more mapped anew, so that its pages cost nothing until they are used. glibc would
-/// take it from the heap once one that large has been freed, and might then clear all of it.
-pub fn map_allocations_from(len: libc::c_int) {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the calls have no preconditions. The second keeps the proportion that glibc itself does.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, len);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * len);
-    }
-}
-
 /// Whether this process was started with `signal` ignored.
 pub fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action given the call only fills in the old one.
@@ -116,7 +110,7 @@ pub fn is_ignored(signal: libc::c_int) -> bool {
     }
 }
 
-/// Has the scheduler treat this thread, and those that it starts, as `SCHED_BATCH`.
+/// Has the scheduler treat this thread, and those that it starts, as `SCHED_BATCH`. Waking one then preempts nobody.
 pub fn schedule_as_batch() {
     // SAFETY: all zeros are a valid `sched_param`, which the call only reads. If it fails, nothing changes.
     unsafe { libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_BATCH, &std::mem::zeroed()) };
@@ -156,5 +150,26 @@ unsafe impl GlobalAlloc for ExitWhenFull {
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps the same contract.
         unsafe { System.dealloc(memory, layout) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::thread;
+
+    #[test]
+    fn batch_scheduling_reaches_new_threads_but_not_the_rest_of_the_process() {
+        // SAFETY: the call takes a number, in which 0 is the calling thread.
+        let policy = || unsafe { libc::sched_getscheduler(0) };
+        let before = policy();
+
+        let server = thread::spawn(move || {
+            schedule_as_batch();
+            thread::spawn(policy).join().unwrap()
+        });
+
+        assert_eq!(server.join().unwrap(), libc::SCHED_BATCH);
+        assert_eq!(policy(), before);
     }
 }

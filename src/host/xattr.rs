@@ -1,5 +1,7 @@
 //! Extended attributes of host files.
 
+use super::beneath::open_dir_at;
+use super::proc::{proc_error, proc_path};
 use crate::model::member::Xattrs;
 use crate::model::path;
 use rustix::buffer::spare_capacity;
@@ -13,12 +15,12 @@ const LARGEST: usize = 64 * 1024;
 /// The attributes of `name` in `dir`, not following a link there.
 pub fn read(dir: BorrowedFd<'_>, name: &[u8]) -> io::Result<Xattrs> {
     // A directory can be opened, and then needs no `/proc`.
-    if let Ok(opened) = super::open_dir_at(dir, name) {
+    if let Ok(opened) = open_dir_at(dir, name) {
         return read_open(opened.as_fd());
     }
-    let path = super::proc_path(dir).join(path::host(name));
+    let path = proc_path(dir).join(path::host(name));
     let list = |names: &mut [u8]| rustix::fs::llistxattr(&path, names);
-    collect(list, |name, value| rustix::fs::lgetxattr(&path, name, spare_capacity(value))).map_err(super::proc_error)
+    collect(list, |name, value| rustix::fs::lgetxattr(&path, name, spare_capacity(value))).map_err(proc_error)
 }
 
 /// The attributes of an open file.

@@ -27,7 +27,7 @@ pub enum Error {
     #[error("{}: {first}{}", Escaped(archive), and_more("and", *others))]
     Refused { archive: Vec<u8>, first: Box<Finding>, others: u64 },
 
-    /// The host, or a blob, failed on the file or the member at `path`.
+    /// The host, or a [`Blob`](crate::Blob), failed on the file or the member at `path`.
     #[error("{}: {error}", Escaped(path))]
     Io {
         path: Vec<u8>,

@@ -14,7 +14,8 @@ pub const HOPS: u32 = 40;
 pub const PAX: u64 = 16 << 20;
 /// Data extents in one sparse member, whose map is held in memory (24 bytes each).
 pub const EXTENTS: usize = 2_000_000;
-/// Bytes of names, xattrs and sparse maps in one archive, beyond 512 a member. They are held in memory, and compress well.
+/// Bytes of names, xattrs and sparse maps in one archive, beyond 512 a member. They are held in memory, and compress
+/// well.
 pub const METADATA: u64 = 1 << 30;
 /// Bytes of history that a zstd or xz header may ask for. Covers `zstd --long=30` and every xz preset.
 pub const WINDOW: u64 = 1 << 30;

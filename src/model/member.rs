@@ -1,9 +1,10 @@
 //! What one member of a snapshot is, wherever it came from.
 
+use serde::{Deserialize, Serialize};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The type of a member.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {
     /// A regular file.
     #[default]
@@ -39,7 +40,7 @@ impl Kind {
 }
 
 /// A point in time. Before 1970 `secs` is negative, and `nanos` still counts forward.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time {
     /// Whole seconds since 1970-01-01 UTC.
     pub secs: i64,
@@ -48,7 +49,7 @@ pub struct Time {
 }
 
 /// A member's type and attributes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Meta {
     /// Its type.
     pub kind: Kind,
@@ -72,7 +73,7 @@ pub const SET_ID: u32 = 0o6000;
 pub const SET_GROUP_ID: u32 = 0o2000;
 
 /// A run of data in a sparse file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Extent {
     /// Where it starts in the file.
@@ -87,7 +88,7 @@ pub struct Extent {
 pub type Xattrs = Vec<(Vec<u8>, Vec<u8>)>;
 
 /// One member, as an archive or a directory listing gives it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Member {
     /// The name as stored.
     pub path: Vec<u8>,

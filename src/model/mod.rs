@@ -1,6 +1,7 @@
 //! Plain data, and the rules that need nothing but that data.
 
 pub mod acl;
+pub mod bytes;
 pub mod code;
 pub mod error;
 pub mod finding;
@@ -15,6 +16,5 @@ pub mod preserve;
 pub mod record;
 pub mod strict;
 pub mod table;
-pub mod tar_block;
 pub mod trouble;
 pub mod warning;

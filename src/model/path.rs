@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use std::ffi::OsStr;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -126,7 +126,7 @@ impl fmt::Display for Escaped<'_> {
                 match c {
                     '\\' | '\n' | '\r' | '\t' => write!(f, "{}", c.escape_default())?,
                     _ if c.is_ascii() => write!(f, "\\x{:02x}", c as u8)?,
-                    _ => c.escape_unicode().try_for_each(|c| f.write_char(c))?,
+                    _ => write!(f, "{}", c.escape_unicode())?,
                 }
                 rest = &rest[at + c.len_utf8()..];
             }

@@ -49,7 +49,8 @@ impl<T: Row> Table<T> {
             Table::Owned(rows) => &rows[start..start + count],
             Table::Stored { .. } if count == 0 => &[],
             Table::Stored { len, chunks, load } => {
-                let (chunk, within) = (start / Self::ROWS, start % Self::ROWS);
+                let chunk = start / Self::ROWS;
+                let within = start % Self::ROWS;
                 let rows = chunks[chunk].get_or_init(|| {
                     let first = chunk * Self::ROWS;
                     let mut rows = vec![T::new_zeroed(); Self::ROWS.min(len - first)];
@@ -130,11 +131,35 @@ impl<T> Default for Table<T> {
     }
 }
 
-/// Appends `text`, which must be shorter than a chunk, so that it does not cross into the next. Returns where it starts.
+/// Appends `text`, which must be shorter than a chunk, so that it does not cross into the next. Returns where it
+/// starts.
 pub fn push_within_chunk(arena: &mut Vec<u8>, text: &[u8]) -> usize {
     if arena.len() % CHUNK + text.len() > CHUNK {
         arena.resize(arena.len().next_multiple_of(CHUNK), 0);
     }
     arena.extend_from_slice(text);
     arena.len() - text.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use parking_lot::Mutex;
+    use std::sync::Arc;
+
+    #[test]
+    fn a_stored_table_loads_only_the_chunks_that_are_used_and_each_once() {
+        let loaded = Arc::new(Mutex::new(Vec::new()));
+        let log = loaded.clone();
+        let load = move |offset: usize, chunk: &mut [u8]| {
+            log.lock().push(offset / CHUNK);
+            chunk.fill((offset / CHUNK) as u8);
+        };
+        let table = Table::<u8>::stored(10 * CHUNK, Box::new(load));
+
+        assert_eq!(*table.get(7 * CHUNK), 7);
+        assert_eq!(table.copy(8 * CHUNK - 1, 2), [7, 8]);
+
+        assert_eq!(*loaded.lock(), [7, 8]);
+    }
 }

@@ -34,7 +34,8 @@ pub fn open_device() -> Result<File> {
 pub fn mount(point: &Path, source: &str, flags: Flags) -> Result<OwnedFd> {
     let device = open_device()?;
     let access = if flags.allow_other { ",allow_other,default_permissions" } else { "" };
-    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let uid = rustix::process::getuid().as_raw();
+    let gid = rustix::process::getgid().as_raw();
     let data = std::ffi::CString::new(format!(
         "fd={},rootmode=40000,user_id={uid},group_id={gid}{access}",
         device.as_raw_fd()

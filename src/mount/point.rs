@@ -18,8 +18,6 @@ use std::time::{Duration, Instant};
 const MAKING: Duration = Duration::from_millis(200);
 const MOUNTING: Duration = Duration::from_secs(5);
 
-const SUFFIXES: [&str; 12] = ["gz", "zst", "zstd", "xz", "bz2", "lz4", "tgz", "tzst", "txz", "tbz", "tbz2", "tar"];
-
 /// The real path of `dir`, which may not exist yet, or may be a mount whose server is dead.
 pub fn resolve(dir: &Path) -> io::Result<PathBuf> {
     // Opening with `O_PATH` asks nothing of the directory's own filesystem.
@@ -40,14 +38,11 @@ pub enum Place {
 }
 
 impl Place {
-    /// `dir`, or else a name in the current directory, after the archive's.
-    pub fn choose(archive: &Path, dir: Option<&Path>) -> Result<Place> {
-        let Some(dir) = dir else {
-            let here = std::env::current_dir().with_path(b"the current directory")?;
-            return Ok(Place::FirstFree(here.join(Point::stem(archive))));
-        };
+    /// The directory `dir`. It is an error if that is not free to be mounted on.
+    pub fn named(dir: &Path) -> Result<Place> {
         let point = resolve(dir).with_path(path::bytes(dir))?;
-        Point::require_free(&point).map(|()| Place::Named(point))
+        Point::require_free(&point)?;
+        Ok(Place::Named(point))
     }
 
     pub fn path(&self) -> &Path {
@@ -104,7 +99,9 @@ impl Point {
     /// Makes `path` if it is missing. Whoever makes it is the first to have its lock.
     fn make(path: &Path) -> io::Result<Point> {
         let parent = path.parent().and_then(|parent| File::open(parent).ok());
-        parent.iter().for_each(|parent| lock(parent, MAKING));
+        if let Some(parent) = &parent {
+            lock(parent, MAKING);
+        }
         let mut point = Point { path: path.into(), made: None, lock: None };
         match std::fs::create_dir(path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(point),
@@ -119,26 +116,15 @@ impl Point {
     fn locked(mut self) -> Result<Point> {
         // If it cannot be opened, another user's mount is there by now, which the check finds.
         self.lock = self.lock.take().or_else(|| File::open(&self.path).ok());
-        self.lock.iter().for_each(|dir| lock(dir, MOUNTING));
+        if let Some(dir) = &self.lock {
+            lock(dir, MOUNTING);
+        }
         Point::require_free(&self.path).map(|()| self)
     }
 
     /// Lets other servers come and find that the directory is taken.
     pub fn unlock(&mut self) {
         self.lock = None;
-    }
-
-    /// The archive's name without its suffixes.
-    pub fn stem(archive: &Path) -> PathBuf {
-        let is_named = archive != Path::new("-") && !archive.starts_with("/dev") && !archive.starts_with("/proc");
-        let mut stem = PathBuf::from(archive.file_name().filter(|_| is_named).unwrap_or("archive".as_ref()));
-        while stem
-            .extension()
-            .is_some_and(|extension| SUFFIXES.iter().any(|suffix| extension.eq_ignore_ascii_case(suffix)))
-        {
-            stem.set_extension("");
-        }
-        stem
     }
 
     fn require_free(point: &Path) -> Result<()> {

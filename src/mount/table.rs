@@ -17,6 +17,16 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'
 const LONGEST_ARCHIVE: usize = 1000;
 const LONGEST_FIELD: usize = 4000;
 
+/// What a server says of itself.
+#[derive(Clone, Copy)]
+pub struct ServerInfo<'a> {
+    pub archive: &'a [u8],
+    /// The file that it logs to.
+    pub log: Option<&'a [u8]>,
+    /// Whether it is some other program, which mounts through the library.
+    pub is_embedded: bool,
+}
+
 /// What a mount says of itself, as `ARCHIVE?since=…&server=…`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
@@ -28,6 +38,7 @@ pub struct Record {
     pub made_dir: Option<(u64, u64)>,
     /// The file that the server logs to.
     pub log: Option<Vec<u8>>,
+    pub is_embedded: bool,
     /// The server's pid, its start time and its pid namespace, which together are never used again.
     server: [u64; 3],
 }
@@ -36,7 +47,9 @@ pub struct Record {
 fn start_time(pid: u64) -> Option<u64> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<_> = std::str::from_utf8(&stat[stat.rfind_byte(b')')? + 1..]).ok()?.split_whitespace().collect();
-    let (state, threads, started) = (*fields.first()?, *fields.get(17)?, fields.get(19)?);
+    let state = *fields.first()?;
+    let threads = *fields.get(17)?;
+    let started = fields.get(19)?;
     let has_ended = matches!(state, "Z" | "X") && matches!(threads, "0" | "1");
     started.parse().ok().filter(|_| !has_ended)
 }
@@ -47,7 +60,8 @@ fn pid_namespace() -> u64 {
 
 impl Record {
     /// For a mount that this process is about to serve.
-    pub fn new(archive: &[u8], label: Option<String>, made_dir: Option<(u64, u64)>, log: Option<&[u8]>) -> Record {
+    pub fn new(server: ServerInfo<'_>, label: Option<String>, made_dir: Option<(u64, u64)>) -> Record {
+        let ServerInfo { archive, log, is_embedded } = server;
         let pid = std::process::id().into();
         let mut record = Record {
             archive: archive[archive.len().saturating_sub(LONGEST_ARCHIVE)..].to_vec(),
@@ -55,6 +69,7 @@ impl Record {
             since: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             made_dir,
             log: log.map(<[u8]>::to_vec),
+            is_embedded,
             server: [pid, start_time(pid).unwrap_or(0), pid_namespace()],
         };
         if record.encode().len() > LONGEST_FIELD {
@@ -86,6 +101,9 @@ impl Record {
         if let Some(log) = &self.log {
             text += &format!("&log={}", percent_encode(log, ESCAPED));
         }
+        if self.is_embedded {
+            text += "&embedded";
+        }
         text
     }
 
@@ -96,17 +114,18 @@ impl Record {
         for (key, value) in fields.split('&').map(|field| field.split_once('=').unwrap_or((field, ""))) {
             match key {
                 "since" => record.since = value.parse().unwrap_or(0),
-                "server" => record
-                    .server
-                    .iter_mut()
-                    .zip(value.split('.'))
-                    .for_each(|(number, text)| *number = text.parse().unwrap_or(0)),
+                "server" => {
+                    for (number, text) in record.server.iter_mut().zip(value.split('.')) {
+                        *number = text.parse().unwrap_or(0);
+                    }
+                }
                 "label" => record.label = Some(percent_decode(value.as_bytes()).decode_utf8_lossy().into()),
                 "made" => {
                     let numbers = value.split_once('.');
                     record.made_dir = numbers.and_then(|(device, inode)| device.parse().ok().zip(inode.parse().ok()));
                 }
                 "log" => record.log = Some(percent_decode(value.as_bytes()).collect()),
+                "embedded" => record.is_embedded = true,
                 _ => {}
             }
         }
@@ -166,7 +185,8 @@ impl MountEntry {
             return Ok(false);
         };
         // Going up through the mounts that hold it, none may have another on the way to it.
-        let (mut point, mut child) = (self.point(), None);
+        let mut point = self.point();
+        let mut child = None;
         for _ in 0..table.len() {
             let covers = |other: &&MountInfo| {
                 other.parent == current.id
@@ -180,7 +200,9 @@ impl MountEntry {
             let Some(parent) = table.iter().find(|info| info.id == current.parent && info.id != current.id) else {
                 break;
             };
-            (point, child, current) = (&current.point, Some(current.id), parent);
+            point = &current.point;
+            child = Some(current.id);
+            current = parent;
         }
         Ok(true)
     }
@@ -207,12 +229,13 @@ impl MountEntry {
 
 #[cfg(test)]
 mod tests {
-    use super::Record;
+    use super::*;
 
     #[test]
     fn a_record_survives_any_name_and_is_safe_among_mount_options() {
         let archive = b"/a,allow_other \\\"?&label=x\xff\n.tar";
-        let record = Record::new(archive, Some("ci, run=7&made".into()), Some((1, 2)), Some(b"/my logs/a,b"));
+        let server = ServerInfo { archive, log: Some(b"/my logs/a,b"), is_embedded: true };
+        let record = Record::new(server, Some("ci, run=7&made".into()), Some((1, 2)));
         let text = record.encode();
         assert!(!text.contains([',', ' ', '\\', '"', '\n']));
         assert_eq!(Record::decode(text.as_bytes()), record);

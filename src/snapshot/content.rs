@@ -1,149 +1,138 @@
-//! Reading a file's bytes, whether they are in an archive or in a directory.
+//! Reading one file's bytes, whether they are in an archive or in a directory.
 
-use super::{Snapshot, Store};
-use crate::blob::fit;
-use crate::compress::Source;
+use super::members::{Members, Store};
+use crate::compress::decompressed::Decompressed;
 use crate::host::{self, Beneath, FileState};
+use crate::model::bytes::clamp_len;
 use crate::model::member::{Kind, Meta, Xattrs};
-use crate::tree::Id;
-use rustix::fs::{Mode, OFlags};
+use crate::tree::{Id, Tree};
+use rustix::fd::AsFd;
+use rustix::fs::{Mode, OFlags, Stat};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::iter;
 use std::ops::Range;
-use std::os::fd::AsFd;
 
-/// Opens files of one snapshot. It remembers where it is, so each thread should keep one.
+/// Opens files of one snapshot. It remembers the directory that it is in, so each thread should keep one.
 pub struct Opener<'a> {
-    snapshot: &'a Snapshot,
-    way: Way<'a>,
+    members: &'a Members,
+    /// `None` unless the snapshot is a directory.
+    beneath: Option<Beneath<'a>>,
 }
 
-enum Way<'a> {
-    Archive(&'a [Source]),
-    Directory(Beneath<'a>),
-}
-
-/// An open file of a snapshot.
+/// An open file.
 pub struct Content<'a> {
-    snapshot: &'a Snapshot,
-    id: Id,
-    /// Its attributes now, which in a directory may not be those captured.
+    /// Its attributes now, which in a directory may not be those that were captured.
     pub meta: Meta,
     bytes: Bytes<'a>,
-    position: u64,
 }
 
 enum Bytes<'a> {
-    Archived(&'a Source),
-    /// With its state when it was opened.
-    Live(File, FileState),
-}
-
-impl Snapshot {
-    pub(crate) fn opener(&self) -> Opener<'_> {
-        let way = match &self.store {
-            Store::Archive(sources) => Way::Archive(sources),
-            Store::Directory(top) => Way::Directory(Beneath::new(top.as_fd())),
-        };
-        Opener { snapshot: self, way }
-    }
+    Archived { tree: &'a Tree, id: Id, stream: &'a Decompressed },
+    Live { file: File, opened: FileState, may_have_holes: bool },
 }
 
 impl<'a> Opener<'a> {
+    pub(super) fn new(members: &'a Members) -> Self {
+        let beneath = match &members.store {
+            Store::Directory(top) => Some(Beneath::new(top.as_fd())),
+            _ => None,
+        };
+        Opener { members, beneath }
+    }
+
     /// Opens the regular file `id`.
     pub fn open(&mut self, id: Id) -> io::Result<Content<'a>> {
-        let (snapshot, node) = (self.snapshot, self.snapshot.tree.node(id));
-        let (meta, bytes) = match &mut self.way {
-            Way::Archive(sources) => (node.meta(), Bytes::Archived(&sources[usize::from(node.source)])),
-            Way::Directory(beneath) => {
-                let dir = beneath.dir(&snapshot.tree.path(node.parent))?;
-                // If it has become a FIFO or a terminal, opening it must neither wait nor take hold.
-                let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-                let file = File::from(rustix::fs::openat(dir, snapshot.tree.name(id), flags, Mode::empty())?);
-                let stat = rustix::fs::fstat(&file)?;
-                let now = Some(host::meta(&stat))
-                    .filter(|now| now.kind == Kind::File)
-                    .ok_or_else(|| io::Error::other("it is no longer a regular file"))?;
-                // The owners stay as captured: one of our mounts may show others than it stores.
-                (
-                    Meta { size: now.size, mtime: now.mtime, mode: now.mode, ..node.meta() },
-                    Bytes::Live(file, FileState::from(&stat)),
-                )
-            }
+        let tree = &*self.members.tree;
+        let node = tree.node(id);
+        let Some(beneath) = &mut self.beneath else {
+            let stream = &self.members.streams()[usize::from(node.source)];
+            return Ok(Content { meta: node.meta(), bytes: Bytes::Archived { tree, id, stream } });
         };
-        Ok(Content { snapshot, id, meta, bytes, position: 0 })
+        let dir = beneath.dir(&tree.path(node.parent))?;
+        // If it has become a FIFO or a terminal, opening it must neither wait nor take hold.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::openat(dir, tree.name(id), flags, Mode::empty())?);
+        let stat = rustix::fs::fstat(&file)?;
+        let now = host::meta(&stat);
+        if now.kind != Kind::File {
+            return Err(io::Error::other("it is no longer a regular file"));
+        }
+        // The owners stay as captured, since one of our mounts may show others than it stores.
+        let meta = Meta { size: now.size, mtime: now.mtime, mode: now.mode, ..node.meta() };
+        Ok(Content { meta, bytes: Bytes::Live { file, opened: (&stat).into(), may_have_holes: node.is_sparse() } })
     }
 
     /// Opens a file that is to be copied, and fails now if a salvaged archive lacks some of it.
     pub fn open_whole(&mut self, id: Id) -> io::Result<Content<'a>> {
-        let (content, tree) = (self.open(id)?, &self.snapshot.tree);
-        match content.bytes {
-            Bytes::Archived(source)
-                if source.sound_len(tree.node(id).data, tree.stored_len(id)) < tree.stored_len(id) =>
-            {
-                Err(io::Error::other("it is cut short, or failed a checksum"))
+        let content = self.open(id)?;
+        if let Bytes::Archived { tree, stream, .. } = content.bytes {
+            let start = tree.node(id).data;
+            if !stream.is_sound(start..start + tree.stored_len(id)) {
+                return Err(io::Error::other("it is cut short, or failed a checksum"));
             }
-            _ => Ok(content),
         }
+        Ok(content)
     }
 
+    /// The xattrs of a member of any kind.
     pub fn xattrs(&mut self, id: Id) -> io::Result<Xattrs> {
-        match &mut self.way {
-            Way::Archive(_) => Ok(self.snapshot.tree.xattrs(id)),
-            Way::Directory(beneath) => {
-                let path = self.snapshot.tree.path(id);
-                beneath.parent(&path).and_then(|(dir, name)| host::xattr::read(dir, name))
-            }
-        }
+        let Some(beneath) = &mut self.beneath else { return Ok(self.members.tree.xattrs(id)) };
+        let path = self.members.tree.path(id);
+        let (dir, name) = beneath.parent(&path)?;
+        host::xattr::read(dir, name)
     }
 }
 
 impl Content<'_> {
+    /// A file of this machine that belongs to no snapshot, given what `fstat` has said of it.
+    pub fn of_file(file: File, stat: &Stat) -> Content<'static> {
+        let may_have_holes = host::may_have_holes(stat);
+        Content { meta: host::meta(stat), bytes: Bytes::Live { file, opened: stat.into(), may_have_holes } }
+    }
+
     /// Fills `buffer`, stopping short only at the end of the file.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let len = fit(buffer.len(), offset, self.meta.size);
-        let source = match &self.bytes {
-            Bytes::Live(file, _) => return host::read_at(file, &mut buffer[..len], offset),
-            Bytes::Archived(source) => source,
+        let len = clamp_len(buffer.len(), offset..self.meta.size);
+        let (tree, id, stream) = match &self.bytes {
+            Bytes::Live { file, .. } => return host::read_at(file, &mut buffer[..len], offset),
+            &Bytes::Archived { tree, id, stream } => (tree, id, stream),
         };
-        let (tree, mut done) = (&self.snapshot.tree, 0);
-        for extent in tree.extents(self.id, offset).take_while(|extent| extent.start < offset + len as u64) {
-            let (from, to) = (fit(len, offset, extent.start), fit(len, offset, extent.start + extent.len));
-            buffer[done..from].fill(0);
-            source.read_exact_at(
-                &mut buffer[from..to],
-                tree.node(self.id).data + extent.stored + (offset + from as u64 - extent.start),
-            )?;
-            done = to;
+        let mut filled = 0;
+        for extent in tree.extents(id, offset).take_while(|extent| extent.start < offset + len as u64) {
+            let start = clamp_len(len, offset..extent.start);
+            let end = clamp_len(len, offset..extent.start + extent.len);
+            let offset_in_extent = offset + start as u64 - extent.start;
+            buffer[filled..start].fill(0);
+            stream.read_exact_at(&mut buffer[start..end], tree.node(id).data + extent.stored + offset_in_extent)?;
+            filled = end;
         }
-        buffer[done..len].fill(0);
+        buffer[filled..len].fill(0);
         Ok(len)
     }
 
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         if self.read_at(buffer, offset)? < buffer.len() {
-            Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it shrank while it was being read"))
-        } else {
-            Ok(())
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "it shrank while it was being read"));
         }
+        Ok(())
     }
 
     /// The parts that are not holes.
     pub fn data_ranges(&self) -> io::Result<Vec<Range<u64>>> {
-        let tree = &self.snapshot.tree;
         match &self.bytes {
-            Bytes::Live(file, _) if tree.node(self.id).is_sparse() => host::data_ranges(file, self.meta.size),
-            Bytes::Live(..) => Ok(std::iter::once(0..self.meta.size).filter(|range| !range.is_empty()).collect()),
-            Bytes::Archived(_) => {
-                Ok(tree.extents(self.id, 0).map(|extent| extent.start..extent.start + extent.len).collect())
+            Bytes::Live { file, may_have_holes: true, .. } => host::data_ranges(file, self.meta.size),
+            Bytes::Live { .. } => Ok(iter::once(0..self.meta.size).filter(|range| !range.is_empty()).collect()),
+            Bytes::Archived { tree, id, .. } => {
+                Ok(tree.extents(*id, 0).map(|extent| extent.start..extent.start + extent.len).collect())
             }
         }
     }
 
     pub fn xattrs(&self) -> io::Result<Xattrs> {
         match &self.bytes {
-            Bytes::Live(file, _) => host::xattr::read_open(file.as_fd()),
-            Bytes::Archived(_) => Ok(self.snapshot.tree.xattrs(self.id)),
+            Bytes::Live { file, .. } => host::xattr::read_open(file.as_fd()),
+            Bytes::Archived { tree, id, .. } => Ok(tree.xattrs(*id)),
         }
     }
 
@@ -151,41 +140,68 @@ impl Content<'_> {
     pub fn may_change_unstamped(&self) -> bool {
         match &self.bytes {
             // Of another user's file, the kernel does not tell.
-            Bytes::Live(file, _) => self.meta.size > 0 && host::sys::is_open_for_writing(file).unwrap_or(true),
-            Bytes::Archived(_) => false,
+            Bytes::Live { file, .. } => self.meta.size > 0 && host::sys::is_open_for_writing(file).unwrap_or(true),
+            Bytes::Archived { .. } => false,
         }
     }
 
-    /// The host's own handle, for a file in a directory.
-    pub fn into_file(self) -> io::Result<File> {
+    /// The host's own handle, if it is a file in a directory.
+    pub fn into_file(self) -> Option<File> {
         match self.bytes {
-            Bytes::Live(file, _) => Ok(file),
-            Bytes::Archived(_) => Err(io::ErrorKind::Unsupported.into()),
+            Bytes::Live { file, .. } => Some(file),
+            Bytes::Archived { .. } => None,
         }
     }
 
     /// A live file's state when it was opened and now, if the two differ.
     pub fn change(&self) -> io::Result<Option<(FileState, FileState)>> {
-        match &self.bytes {
-            Bytes::Live(file, opened) => {
-                Ok(Some((*opened, FileState::of(file)?)).filter(|(opened, now)| opened != now))
+        let Bytes::Live { file, opened, .. } = &self.bytes else { return Ok(None) };
+        let now = FileState::of(file)?;
+        Ok((now != *opened).then_some((*opened, now)))
+    }
+
+    /// How many of `len` bytes at `offset` come before any damage.
+    fn sound_len(&self, offset: u64, len: usize) -> usize {
+        match self.bytes {
+            Bytes::Archived { tree, id, stream } if !tree.node(id).is_sparse() && offset < self.meta.size => {
+                let start = tree.node(id).data + offset;
+                stream.sound_len(start..start + len as u64) as usize
             }
-            Bytes::Archived(_) => Ok(None),
+            _ => len,
         }
     }
 }
 
-impl Read for Content<'_> {
+/// An open file of a [`Snapshot`](crate::Snapshot). Holes read as zeros.
+pub struct FileReader<'a> {
+    content: Content<'a>,
+    position: u64,
+}
+
+impl<'a> FileReader<'a> {
+    pub(super) fn new(content: Content<'a>) -> Self {
+        FileReader { content, position: 0 }
+    }
+}
+
+impl Read for FileReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut len = buffer.len();
-        // Before damage comes the error, give the sound bytes that lead up to it.
-        if let (Bytes::Archived(source), node) = (&self.bytes, self.snapshot.tree.node(self.id))
-            && !node.is_sparse()
-        {
-            len = len.min(source.sound_len(node.data + self.position, len as u64).max(1) as usize);
-        }
-        let count = self.read_at(&mut buffer[..len], self.position)?;
+        // The sound bytes that lead up to damage are given first, and the next read gives the error.
+        let len = self.content.sound_len(self.position, buffer.len()).max(1).min(buffer.len());
+        let count = self.content.read_at(&mut buffer[..len], self.position)?;
         self.position += count as u64;
         Ok(count)
+    }
+}
+
+impl Seek for FileReader<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+            SeekFrom::End(step) => self.content.meta.size.checked_add_signed(step),
+        };
+        self.position = position.ok_or(ErrorKind::InvalidInput)?;
+        Ok(self.position)
     }
 }

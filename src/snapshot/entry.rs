@@ -1,127 +1,217 @@
-//! Members as the library's users see them: walking, and reading by path.
+//! One member, as verbs and the library's users see it.
 
-use super::omit::is_glob;
-use super::{Snapshot, select};
+use super::content::{FileReader, Opener};
+use super::members::Members;
+use super::read_many::Location;
 use crate::model::error::{Error, Result, WithPath};
-use crate::model::member::{Kind, Meta};
-use crate::model::path;
+use crate::model::member::{Extent, Kind, Meta, Xattrs};
 use crate::tree::links::Verdict;
-use crate::tree::{Id, TOP, Walk};
-use std::io::Read;
-use std::path::Path;
+use crate::tree::{Id, Node};
+use bstr::ByteSlice;
+use std::fmt;
+use std::sync::OnceLock;
 
-/// One member of a [`Snapshot`].
+/// One member of a [`Snapshot`](crate::Snapshot). It is a handle, and is cheap to make.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # std::fs::create_dir(dir.path().join("src"))?;
+/// # std::fs::write(dir.path().join("src/main.rs"), "fn main() {}")?;
+/// use std::io::{Seek, SeekFrom};
+///
+/// let snapshot = tarview::Snapshot::open(&dir, &Default::default())?;
+/// let main = snapshot.get("src").unwrap().children().next().unwrap();
+/// assert_eq!(main.path(), b"src/main.rs");
+///
+/// let mut file = main.read()?;
+/// file.seek(SeekFrom::End(-2))?;
+/// assert_eq!(std::io::read_to_string(file)?, "{}");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
 pub struct Entry<'a> {
-    snapshot: &'a Snapshot,
-    pub(crate) id: Id,
-    path: Vec<u8>,
+    members: &'a Members,
+    id: Id,
+    /// It is put together when it is first asked for.
+    path: OnceLock<Vec<u8>>,
 }
 
 impl<'a> Entry<'a> {
-    /// Its path from the top, with no `./` and no slash at either end.
+    /// Its path from the top, with no `./` and no slash at either end. That of the top itself is empty.
     pub fn path(&self) -> &[u8] {
-        &self.path
+        self.path.get_or_init(|| self.members.tree.path(self.id))
+    }
+
+    /// The last component of its path.
+    pub fn name(&self) -> &'a [u8] {
+        self.members.tree.name(self.id)
     }
 
     /// Its type and attributes.
     pub fn meta(&self) -> Meta {
-        self.snapshot.tree.node(self.id).meta()
+        self.node().meta()
     }
 
     /// Its link count.
     pub fn links(&self) -> u32 {
-        self.snapshot.tree.node(self.id).nlink
+        self.node().nlink
     }
 
     /// Whether it is a directory that no member of the archive names.
     pub fn is_implied(&self) -> bool {
-        self.snapshot.tree.node(self.id).is_implied()
+        self.node().is_implied()
     }
 
     /// A symlink's stored target, and where it leads.
     pub fn link(&self) -> Option<(&'a [u8], Verdict)> {
-        (self.meta().kind == Kind::Symlink)
-            .then(|| (self.snapshot.tree.target(self.id), self.snapshot.verdict(self.id)))
+        (self.kind() == Kind::Symlink).then(|| (self.target(), self.verdict()))
     }
 
     /// The layer that it came from, counting from 0, where there are layers.
     pub fn layer(&self) -> Option<usize> {
-        self.snapshot.is_layered().then_some(self.snapshot.tree.node(self.id).layer.into())
+        self.members.layer_of(self.id)
+    }
+
+    /// A directory's entries, sorted by name. Unlike a walk, this does not pass over an archive's excluded members.
+    pub fn children(&self) -> impl DoubleEndedIterator<Item = Entry<'a>> + use<'a> {
+        let members = self.members;
+        members.tree.sorted(self.id).map(move |id| Entry::new(members, id))
+    }
+
+    /// The entry of a directory that has this `name`.
+    pub fn child(&self, name: &[u8]) -> Option<Entry<'a>> {
+        self.child_id(name).map(|id| Entry::new(self.members, id))
+    }
+
+    /// Its extended attributes, ACLs among them, as names and values in the order of the names.
+    pub fn xattrs(&self) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        Opener::new(self.members).xattrs(self.id).with_path(self.path())
     }
 
     /// Opens a regular file for reading.
-    pub fn read(&self) -> Result<impl Read + use<'a>> {
-        match self.meta().kind {
-            Kind::File => self.snapshot.opener().open(self.id).with_path(&self.path),
-            kind => Err(Error::NotAFile { path: self.path.clone(), kind }),
+    pub fn read(&self) -> Result<FileReader<'a>> {
+        if self.kind() != Kind::File {
+            return Err(Error::NotAFile { path: self.path().to_vec(), kind: self.kind() });
         }
+        let content = Opener::new(self.members).open(self.id).with_path(self.path())?;
+        Ok(FileReader::new(content))
     }
 }
 
-impl Snapshot {
-    /// The members that were asked for and are not excluded: depth first, each directory's names sorted bytewise.
-    pub fn walk(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.chosen.iter().flat_map(move |&start| {
-            let mut walk = Walk::new(&self.tree, start);
-            let own = (start != TOP).then(|| Entry { snapshot: self, id: start, path: walk.path().to_vec() });
-            own.into_iter().chain(std::iter::from_fn(move || {
-                loop {
-                    let id = walk.next()?;
-                    // What is excluded from a directory has not been captured.
-                    if self.is_directory() || !self.excludes(walk.path(), self.tree.node(id).is_dir()) {
-                        return Some(Entry { snapshot: self, id, path: walk.path().to_vec() });
-                    }
-                    walk.skip_below();
-                }
-            }))
-        })
+impl<'a> Entry<'a> {
+    pub(super) fn new(members: &'a Members, id: Id) -> Self {
+        Entry { members, id, path: OnceLock::new() }
     }
 
-    /// Opens the file at `path` for reading. Links are followed, inside the snapshot only.
-    pub fn read(&self, path: impl AsRef<Path>) -> Result<impl Read + '_> {
-        let path = path::bytes(path.as_ref());
-        Entry { snapshot: self, id: self.resolve(path)?, path: path.to_vec() }.read()
+    pub(super) fn with_path(members: &'a Members, id: Id, path: Vec<u8>) -> Self {
+        Entry { members, id, path: path.into() }
     }
 
-    /// The member that `path` leads to, with every link followed. An absolute one may start with a root.
-    pub(super) fn resolve(&self, path: &[u8]) -> Result<Id> {
-        let roots = if path.starts_with(b"/") { self.roots.all() } else { Vec::new() };
-        let below_root = roots.iter().find_map(|root| self.follow(path::strip_prefix(path, root)?));
-        below_root.or_else(|| self.follow(path)).ok_or_else(|| self.why_not(path))
+    fn node(&self) -> &'a Node {
+        self.members.tree.node(self.id)
     }
 
-    /// The paths to [`Snapshot::read`] for `path`: itself, or those of all but directories that it matches as a glob.
-    pub(crate) fn expand(&self, path: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let asked_for = self.matches.iter().find(|found| found.path == path && !found.ids.is_empty());
-        let mut ids = match asked_for {
-            Some(found) => found.ids.clone(),
-            None if !is_glob(path) || self.resolve(path).is_ok() => Vec::new(),
-            None => select::find(&self.tree, &[path.to_vec()], &self.roots.all())?.remove(0).ids,
-        };
-        let leads_to_dir = |id: Id| self.follow(&self.tree.path(id)).is_some_and(|end| self.tree.node(end).is_dir());
-        if !ids.iter().all(|&id| leads_to_dir(id)) {
-            ids.retain(|&id| !leads_to_dir(id));
-        }
-        select::sort_as_walked(&self.tree, &mut ids);
-        Ok(if ids.is_empty() { vec![path.to_vec()] } else { ids.into_iter().map(|id| self.tree.path(id)).collect() })
+    pub(crate) fn id(&self) -> Id {
+        self.id
     }
 
-    fn why_not(&self, path: &[u8]) -> Error {
-        let mut prefix = Vec::new();
-        for name in path::components(path) {
-            let found = self.follow(&prefix).and_then(|dir| self.tree.child(dir, name));
-            path::push(&mut prefix, name);
-            if let Some(link) =
-                found.filter(|&id| self.tree.node(id).kind() == Kind::Symlink && self.follow(&prefix).is_none())
-            {
-                return Error::BrokenLink {
-                    link: prefix,
-                    target: self.tree.target(link).to_vec(),
-                    leads_outside: matches!(self.verdict(link), Verdict::Outside(_)),
-                    suggested_root: self.suggested_root(),
-                };
-            }
-        }
-        Error::NoMatch(path.to_vec())
+    pub(crate) fn kind(&self) -> Kind {
+        self.node().kind()
+    }
+
+    pub(crate) fn is_dir(&self) -> bool {
+        self.node().is_dir()
+    }
+
+    /// Whether a later member or an upper layer has taken it out of the tree. Its id is then unused.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.node().is_gone()
+    }
+
+    /// A file's length. It is 0 for other kinds.
+    pub(crate) fn size(&self) -> u64 {
+        self.node().size()
+    }
+
+    /// Whether it is a file that has holes or, in a directory, may have.
+    pub(crate) fn is_sparse(&self) -> bool {
+        self.node().is_sparse()
+    }
+
+    /// The bytes of an archived file that are not holes.
+    pub(crate) fn stored_len(&self) -> u64 {
+        self.members.tree.stored_len(self.id)
+    }
+
+    /// The first run of data in an archived file that ends after `offset`.
+    pub(crate) fn next_extent(&self, offset: u64) -> Option<Extent> {
+        self.members.tree.extents(self.id, offset).next()
+    }
+
+    /// Where its bytes are, for reading many files in a good order.
+    pub(crate) fn location(&self) -> Location {
+        let node = self.node();
+        let stream = self.members.streams().get(usize::from(node.source)).filter(|_| node.size() > 0);
+        let seek_cost = stream.map_or(0, |stream| stream.seek_cost(node.data));
+        Location { stream: node.source, offset: node.data, len: node.size(), seek_cost }
+    }
+
+    /// The first of the names of its file. Hard links have the same one.
+    pub(crate) fn inode(&self) -> Id {
+        self.node().inode
+    }
+
+    /// Whether it is one of several names of a file.
+    pub(crate) fn is_hard_linked(&self) -> bool {
+        self.links() > 1 && !self.is_dir()
+    }
+
+    /// A symlink's stored target. It is empty for other kinds.
+    pub(crate) fn target(&self) -> &'a [u8] {
+        self.members.tree.target(self.id)
+    }
+
+    /// Where a symlink leads.
+    pub(crate) fn verdict(&self) -> Verdict {
+        self.members.verdict(self.id)
+    }
+
+    /// The xattrs that an archive has for it. Those of a directory's members are not captured, so there are none here.
+    pub(crate) fn archived_xattrs(&self) -> Xattrs {
+        self.members.tree.xattrs(self.id)
+    }
+
+    /// The value of one of those.
+    pub(crate) fn archived_xattr(&self, name: &[u8]) -> Option<Vec<u8>> {
+        self.members.tree.xattr(self.id, name)
+    }
+
+    /// The directory that holds it. The top holds itself.
+    pub(crate) fn parent_id(&self) -> Id {
+        self.node().parent
+    }
+
+    pub(crate) fn child_id(&self, name: &[u8]) -> Option<Id> {
+        self.members.tree.child(self.id, name)
+    }
+
+    pub(crate) fn child_count(&self) -> usize {
+        self.listed(0).len()
+    }
+
+    /// What a directory holds, if that is exactly one entry.
+    pub(crate) fn only_child(&self) -> Option<Entry<'a>> {
+        self.members.tree.only_entry(self.id).map(|id| Entry::new(self.members, id))
+    }
+
+    /// A directory's entries in the order of the archive, from the `first` on.
+    pub(crate) fn listed(&self, first: usize) -> impl ExactSizeIterator<Item = Id> + use<'a> {
+        self.members.tree.listed(self.id, first)
+    }
+}
+
+impl fmt::Debug for Entry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("path", &self.path().as_bstr()).field("meta", &self.meta()).finish()
     }
 }

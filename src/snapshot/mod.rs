@@ -1,45 +1,48 @@
-//! The one way in: an archive, an image or a directory becomes a tree with readable contents.
+//! A snapshot: an archive, an image or a directory as one tree with readable contents.
+//!
+//! Verbs see a [`Snapshot`] and its [`Entry`]s, and never what it was opened from. [`open`] has a file for each kind of
+//! source, and [`read_many`] is the one way to read many files.
 
-mod archive;
-mod check;
-mod content;
-mod digest;
-mod directory;
-mod entry;
-mod image;
+pub mod compare;
+pub mod content;
+pub mod entry;
+mod member_blob;
+mod members;
 pub mod omit;
 mod omitted;
-mod open;
+pub mod open;
 pub mod options;
-pub mod part;
+pub mod read_many;
+pub mod recognize;
 mod roots;
-mod scan;
+#[cfg(test)]
+pub mod sample;
 mod select;
-mod strip;
-mod validate;
+pub mod source;
 
-pub(crate) use check::is_other_than_archive;
-pub use check::{Report, check};
-pub(crate) use content::{Content, Opener};
-pub use entry::Entry;
-pub(crate) use image::is_image_directory;
-pub use options::OpenOptions;
-
-use crate::compress::Source;
-use crate::index::{self, Slot};
+use crate::compress::decompressed::Decompressed;
+use crate::compress::seek_table::SeekTable;
+use crate::host::temp_file;
 use crate::model::code::{Code, Severity};
+use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Findings};
+use crate::model::hint::Hint;
+use crate::model::path::{self, Escaped};
 use crate::model::record::PackRecord;
 use crate::model::warning::{Warning, WarningCode};
-use crate::tree::links::{self, Resolver, Verdict};
-use crate::tree::{Id, TOP, Tree};
+use crate::tree::links::{Graph, Verdict};
+use crate::tree::walk::Walk;
+use crate::tree::{Id, Summary, TOP};
 use crate::work::monitor::Monitor;
-use parking_lot::Mutex;
+use content::{FileReader, Opener};
+use entry::Entry;
+use members::Members;
+use omit::{GitIgnores, HostRepository};
+use read_many::PrefetchLimits;
 use roots::Roots;
-use select::{Match, Selection};
-use std::os::fd::OwnedFd;
-use std::path::PathBuf;
-use std::sync::Arc;
+use select::Choice;
+use std::path::{Path, PathBuf};
+use std::{io, iter};
 
 /// A validated, immutable tree, and the way to its contents. It can be shared between threads.
 ///
@@ -58,104 +61,141 @@ use std::sync::Arc;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Snapshot {
-    pub(crate) tree: Tree,
-    store: Store,
+    members: Members,
+    /// The members that walks and jobs take.
+    choice: Choice,
     findings: Findings,
-    /// What could not be captured of a directory.
-    pub(crate) missed: Vec<Warning>,
     /// What its source says of itself.
-    pub(crate) record: PackRecord,
-    pub(crate) roots: Roots,
-    /// For an image, the archive or the directory that holds its layers.
-    holder: Option<Arc<Snapshot>>,
+    record: PackRecord,
+    /// The files and the directories that it is read from, where they have paths.
+    locations: Vec<PathBuf>,
     /// Whether a file was taken as the top. It is then the only member.
-    pub(crate) is_one_file: bool,
-    /// Whether its names are still as stored, although components are to be stripped.
-    awaits_stripping: bool,
-    selection: Selection,
-    /// What each path that was asked for names.
-    matches: Vec<Match>,
-    /// The members that were asked for, none below another.
-    chosen: Vec<Id>,
-    unmatched: Vec<Vec<u8>>,
-    resolver: Mutex<Resolver>,
-    /// The files or the directory that it is read from, where they have paths.
-    pub(crate) locations: Vec<PathBuf>,
-    pub(crate) monitor: Monitor,
-    /// Where its index belongs, if it was scanned and is worth caching.
-    unsaved: Option<Slot>,
+    is_one_file: bool,
+    monitor: Monitor,
 }
 
-enum Store {
-    /// A source for each layer.
-    Archive(Vec<Source>),
-    Directory(OwnedFd),
-}
-
+/// Finding members, and reading them.
 impl Snapshot {
-    pub(crate) fn save_index(&self) {
-        if let Some(slot) = &self.unsaved {
-            let layouts: Vec<_> = self.sources().iter().map(|source| &*source.layout).collect();
-            index::store(slot, &self.tree, &layouts, &self.findings, &self.record)
-                .unwrap_or_else(|error| log::debug!("the index is not cached: {error}"));
+    /// The directory that holds everything.
+    pub fn top(&self) -> Entry<'_> {
+        self.entry(TOP)
+    }
+
+    /// The member at `path`, if there is one. No link is followed.
+    pub fn get(&self, path: impl AsRef<Path>) -> Option<Entry<'_>> {
+        self.id_of(path::bytes(path.as_ref())).map(|id| self.entry(id))
+    }
+
+    /// The members that were asked for and are not excluded: depth first, with each directory's names sorted bytewise.
+    pub fn walk(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.choice.chosen.iter().flat_map(move |&start| {
+            let own = (start != TOP).then(|| self.entry(start));
+            let mut walk = Walk::new(&self.members.tree, start);
+            own.into_iter().chain(iter::from_fn(move || self.next_included(&mut walk)))
+        })
+    }
+
+    fn next_included(&self, walk: &mut Walk<'_>) -> Option<Entry<'_>> {
+        loop {
+            let id = walk.next()?;
+            // What is excluded from a directory has not been captured.
+            if self.is_directory() || !self.choice.selection.excludes(walk.path(), self.entry(id).is_dir()) {
+                return Some(Entry::with_path(&self.members, id, walk.path().to_vec()));
+            }
+            walk.skip_below();
         }
     }
 
-    fn sources(&self) -> &[Source] {
-        match &self.store {
-            Store::Archive(sources) => sources,
-            Store::Directory(_) => &[],
+    /// Opens the file at `path` for reading. Links are followed, inside the snapshot only.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<FileReader<'_>> {
+        let path = path::bytes(path.as_ref());
+        Entry::with_path(&self.members, self.members.resolve(path)?, path.to_vec()).read()
+    }
+
+    /// Runs `read` on each of the regular files `entries`, and returns the results in the same order.
+    ///
+    /// The files are read on several threads and in the order of the archive, which in a compressed one is much faster
+    /// than reading them one by one.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # std::fs::write(dir.path().join("a.txt"), "one\ntwo\n")?;
+    /// use tarview::{Kind, OpenOptions, Snapshot};
+    ///
+    /// let snapshot = Snapshot::open(&dir, &OpenOptions::default())?;
+    /// let files: Vec<_> = snapshot.walk().filter(|entry| entry.meta().kind == Kind::File).collect();
+    /// let lines = snapshot.read_many(&files, |_, file| Ok(std::io::read_to_string(file)?.lines().count()))?;
+    /// assert_eq!(lines, [2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn read_many<'a, T: Send>(
+        &self,
+        entries: &[Entry<'a>],
+        read: impl Fn(&Entry<'a>, FileReader<'a>) -> io::Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let locations: Vec<_> = entries.iter().map(Entry::location).collect();
+        let read_one = |(): &mut (), number: usize| {
+            let entry = &entries[number];
+            self.monitor.advance(0).with_path(entry.path())?;
+            read(entry, entry.read()?).with_path(entry.path())
+        };
+        read_many::in_best_order(&locations, || (), read_one)
+    }
+
+    pub(crate) fn entry(&self, id: Id) -> Entry<'_> {
+        Entry::new(&self.members, id)
+    }
+
+    pub(crate) fn path_of(&self, id: Id) -> Vec<u8> {
+        self.members.tree.path(id)
+    }
+
+    /// The member at `path`. No link is followed.
+    pub(crate) fn id_of(&self, path: &[u8]) -> Option<Id> {
+        self.members.tree.lookup(path)
+    }
+
+    /// Every member below the top, asked for or not, in the order of the archive. A directory comes before its entries.
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = Id> + '_ {
+        self.members.tree.ids()
+    }
+
+    /// One more than the highest id, which is the length for a table with a row for each member.
+    pub(crate) fn id_count(&self) -> usize {
+        self.members.tree.len()
+    }
+
+    /// Every member below the top, asked for or not, in the order of a walk.
+    pub(crate) fn walk_all(&self) -> Walk<'_> {
+        Walk::new(&self.members.tree, TOP)
+    }
+
+    pub(crate) fn opener(&self) -> Opener<'_> {
+        Opener::new(&self.members)
+    }
+
+    /// Says that the files `ids` are about to be read in this order, which is not the archive's.
+    pub(crate) fn expect_reads(&self, ids: impl Iterator<Item = Id>) {
+        let streams = self.members.streams();
+        let is_compressed = streams.iter().any(|stream| stream.table().codec.is_some());
+        if is_compressed && read_many::is_scattered(ids.map(|id| self.entry(id).location())) {
+            streams.iter().for_each(Decompressed::expect_scattered_reads);
         }
+    }
+
+    /// How far it pays to fetch files ahead of a reader.
+    pub(crate) fn prefetch_limits(&self) -> PrefetchLimits {
+        PrefetchLimits::for_streams(self.members.streams())
     }
 
     /// Makes every temporary file that reading it may come to need, and fails unless there is room to fill them.
-    pub(crate) fn prepare_spills(&self) -> std::io::Result<()> {
-        let of_holder = self.holder.iter().flat_map(|holder| holder.sources());
-        Source::prepare_spills(self.sources().iter().chain(of_holder))
+    pub(crate) fn create_spill_files(&self) -> io::Result<()> {
+        temp_file::require_room(self.members.create_spill_files()?)
     }
+}
 
-    /// Whether some of it can only be decoded in order, so that readers who drift apart would have it spilled.
-    pub(crate) fn is_one_way(&self) -> bool {
-        self.sources().iter().any(|source| source.layout.unspilled_len() > 0)
-    }
-
-    fn new(tree: Tree, store: Store, findings: Findings, options: &OpenOptions) -> Snapshot {
-        Snapshot {
-            tree,
-            store,
-            findings,
-            missed: Vec::new(),
-            record: PackRecord::default(),
-            roots: Roots::default(),
-            holder: None,
-            is_one_file: false,
-            awaits_stripping: false,
-            selection: Selection::default(),
-            matches: Vec::new(),
-            chosen: vec![TOP],
-            unmatched: Vec::new(),
-            resolver: Mutex::default(),
-            locations: Vec::new(),
-            monitor: options.monitor.clone(),
-            unsaved: None,
-        }
-    }
-
-    pub(crate) fn verdict(&self, link: Id) -> Verdict {
-        self.resolver.lock().verdict(&self.tree, link)
-    }
-
-    /// The texts that mean what `link` does: the stored one, and its rebased form.
-    pub(crate) fn spellings(&self, link: Id) -> impl Iterator<Item = Vec<u8>> {
-        let rebased = if let Verdict::Rebased(text) = self.verdict(link) { Some(text) } else { None };
-        std::iter::once(self.tree.target(link).to_vec()).chain(rebased)
-    }
-
-    /// The member at `path`, with every link on the way followed inside the snapshot.
-    pub(crate) fn follow(&self, path: &[u8]) -> Option<Id> {
-        self.resolver.lock().follow(&self.tree, path)
-    }
-
+/// What is known about it as a whole.
+impl Snapshot {
     /// The warnings about the archive and, with `salvage`, what was left out: the first hundred of each kind.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.code.severity() > Severity::Note)
@@ -166,14 +206,31 @@ impl Snapshot {
         self.findings.counts().get(&code).copied().unwrap_or(0)
     }
 
+    /// The parts of a directory that could not be read, or that vanished, and are therefore missing from the snapshot.
+    pub fn unreadable(&self) -> &[Warning] {
+        &self.members.unreadable
+    }
+
+    /// A value for [`OpenOptions::root`](crate::OpenOptions::root) that would make absolute links resolve, if none was
+    /// given.
+    pub fn suggested_root(&self) -> Option<Vec<u8>> {
+        self.members.suggested_root()
+    }
+
+    pub(crate) fn all_findings(&self) -> &Findings {
+        &self.findings
+    }
+
     /// What a copy of it will lack: what could not be captured, what salvage gave up on, and what dumps only list.
     pub(crate) fn losses(&self) -> Vec<Warning> {
-        let salvaged =
-            Warning::exception(b".", WarningCode::Salvaged, "the archive is damaged, so members may be missing");
-        let incomplete = Warning::note(b".", WarningCode::IncompleteDump, "the dumps lack files that they list");
-        let mut losses = self.missed.clone();
-        losses.extend(self.findings.has_errors().then_some(salvaged));
-        losses.extend(self.findings.has(Code::IncompleteDump).then_some(incomplete));
+        let mut losses = self.unreadable().to_vec();
+        if self.is_salvaged() {
+            let message = "the archive is damaged, so members may be missing";
+            losses.push(Warning::exception(b".", WarningCode::Salvaged, message));
+        }
+        if self.incomplete_dump().is_some() {
+            losses.push(Warning::note(b".", WarningCode::IncompleteDump, "the dumps lack files that they list"));
+        }
         losses
     }
 
@@ -185,45 +242,145 @@ impl Snapshot {
         self.findings.has_errors()
     }
 
+    pub(crate) fn summary(&self) -> Summary {
+        self.members.tree.summary
+    }
+
+    /// What its source says of itself.
+    pub(crate) fn record(&self) -> &PackRecord {
+        &self.record
+    }
+
+    /// The same, with all that was left out on opening it.
+    pub(crate) fn full_record(&self) -> PackRecord {
+        let mut record = self.record.clone();
+        record.merge(omitted::as_record(&self.members, &self.choice));
+        record
+    }
+
     /// The user and the group of the top. If no member names it, those of its only directory stand in.
     pub(crate) fn top_owner(&self) -> (u32, u32) {
-        let owner = |id: Id| (self.tree.node(id).meta().uid, self.tree.node(id).meta().gid);
-        if !self.tree.node(TOP).is_implied() {
-            return owner(TOP);
+        let owner = |entry: Entry<'_>| (entry.meta().uid, entry.meta().gid);
+        if !self.top().is_implied() {
+            return owner(self.top());
         }
-        let only_dir = self.tree.only_entry(TOP).filter(|&id| self.tree.node(id).is_dir());
+        let only_dir = self.top().only_child().filter(Entry::is_dir);
         self.record.top_owner.or(only_dir.map(owner)).unwrap_or((0, 0))
     }
 
-    /// The paths of the files and directories that it is read from.
-    pub(crate) fn all_locations(&self) -> impl Iterator<Item = &PathBuf> {
-        self.locations.iter().chain(self.holder.iter().flat_map(|holder| &holder.locations))
+    /// The paths of the files and directories that it is read from. The source itself comes first.
+    pub(crate) fn locations(&self) -> &[PathBuf] {
+        &self.locations
+    }
+
+    /// What is known of the compression of the archive, or of each layer.
+    pub(crate) fn seek_tables(&self) -> impl Iterator<Item = &SeekTable> {
+        self.members.streams().iter().map(Decompressed::table)
+    }
+
+    pub(crate) fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        self.members.is_directory()
+    }
+
+    pub(crate) fn is_one_file(&self) -> bool {
+        self.is_one_file
+    }
+
+    /// Whether it is an image's own archive or layout, opened as a plain tree, as far as that is cheap to tell.
+    pub(crate) fn looks_like_image(&self) -> bool {
+        recognize::looks_like_image(&self.members)
+    }
+
+    /// A number that no other snapshot of this process has.
+    pub(crate) fn serial(&self) -> u64 {
+        self.members.serial
+    }
+}
+
+/// Its symlinks.
+impl Snapshot {
+    pub(crate) fn roots(&self) -> &Roots {
+        &self.members.roots
+    }
+
+    /// Its members, for a resolver that is to judge links over only some of them, or over more.
+    pub(crate) fn graph(&self) -> &(impl Graph + use<>) {
+        &*self.members.tree
+    }
+
+    /// The findings about links that lead outside, or that have to be rebased.
+    pub(crate) fn link_findings(&self) -> Vec<Finding> {
+        self.members.link_findings()
     }
 
     /// How many links a mount makes inert.
     pub(crate) fn outside_links(&self) -> usize {
-        self.tree.doubtful_links().filter(|&link| matches!(self.verdict(link), Verdict::Outside(_))).count()
+        let doubtful = self.members.tree.doubtful_links();
+        doubtful.filter(|&link| matches!(self.members.verdict(link), Verdict::Outside(_))).count()
+    }
+}
+
+/// What was asked for.
+impl Snapshot {
+    /// The paths that were asked for and name nothing, which takes
+    /// [`OpenOptions::allow_unmatched`](crate::OpenOptions::allow_unmatched).
+    pub fn unmatched(&self) -> &[Vec<u8>] {
+        &self.choice.unmatched
     }
 
-    /// A root that would make absolute links resolve, if none is known.
-    pub(crate) fn suggested_root(&self) -> Option<Vec<u8>> {
-        if self.roots.given.is_some() {
-            return None;
+    /// The error for a `path` that names nothing.
+    pub(crate) fn no_match(&self, path: &[u8]) -> Error {
+        let Some(unreadable) = self.unreadable().first() else { return Error::NoMatch(path.to_vec()) };
+        let problem = format!("{}: no such member", Escaped(path));
+        Error::PartlyUnreadable { problem, unreadable: Box::new(unreadable.clone()) }
+    }
+
+    /// What may have been meant by a `path` that names nothing.
+    pub(crate) fn near_match(&self, path: &[u8]) -> Option<Hint> {
+        select::near_match(&self.members, path)
+    }
+
+    /// The paths to [`Snapshot::read`] for `path`: itself, or those of all but directories that it matches as a glob.
+    pub(crate) fn expand(&self, path: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.choice.expand(&self.members, path)
+    }
+
+    /// What git ignores in it, if it was opened to leave that out.
+    pub(crate) fn git_ignores(&self) -> Option<&GitIgnores> {
+        self.choice.selection.git.as_ref()
+    }
+
+    /// The same for the directory `dir` of this machine, by that directory's own rules.
+    pub(crate) fn git_rules_of(&self, dir: &Path) -> io::Result<Option<HostRepository>> {
+        let selection = &self.choice.selection;
+        selection.git.as_ref().map(|_| HostRepository::around(dir, selection.user_git_config)).transpose()
+    }
+
+    /// Whether it was opened with no paths and no exclusions.
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.is_partial() && !self.choice.selection.has_exclusions()
+    }
+
+    /// Whether only some paths were asked for.
+    pub(crate) fn is_partial(&self) -> bool {
+        self.choice.is_partial()
+    }
+
+    /// The directories that lead to what was asked for, and were not asked for themselves.
+    pub(crate) fn on_the_way(&self) -> impl Iterator<Item = Id> + '_ {
+        self.choice.chosen.iter().flat_map(|&id| self.members.tree.ancestry(id).skip(1))
+    }
+
+    /// For each id, whether it is among those of [`Snapshot::walk`] or on the way to one.
+    pub(crate) fn selected(&self) -> Vec<bool> {
+        let mut selected = vec![false; self.id_count()];
+        for id in self.walk().map(|entry| entry.id()).chain(self.on_the_way()).chain([TOP]) {
+            selected[id as usize] = true;
         }
-        links::suggest_root(&self.tree).filter(|root| !self.roots.all().contains(root))
-    }
-
-    /// Whether it was made of layers.
-    pub(crate) fn is_layered(&self) -> bool {
-        self.holder.is_some() || self.sources().len() > 1
-    }
-
-    pub(crate) fn is_directory(&self) -> bool {
-        matches!(self.store, Store::Directory(_))
-    }
-
-    /// Whether reading its files out of order costs more than reading them in order.
-    pub(crate) fn is_compressed(&self) -> bool {
-        self.sources().iter().any(|source| source.layout.codec.is_some())
+        selected
     }
 }

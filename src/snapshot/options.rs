@@ -1,13 +1,14 @@
 //! How to open a snapshot.
 
-use crate::index;
 use crate::model::image_choice::ImageChoice;
 use crate::model::limits::Quotas;
 use crate::work::monitor::Monitor;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How to open a snapshot. Most fields are the command-line option of the same name.
-#[derive(Clone, Debug)]
+///
+/// By default nothing is read or written but the source and temporary files: there is no cache, and `-` is a file name.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct OpenOptions {
     /// The absolute path that the top of the tree had when it was captured.
@@ -36,37 +37,23 @@ pub struct OpenOptions {
     pub exclude_from: Vec<PathBuf>,
     /// Leave out what git ignores, but for tracked files and `.git` itself.
     pub gitignore: bool,
-    /// Where indexes are kept, or `None` for no cache. The default is `$XDG_CACHE_HOME/tarview`.
+    /// With `gitignore`, follow the user's own configuration too, which is in their home directory.
+    pub user_git_config: bool,
+    /// Take the path `-`, as the source or as a layer, for standard input.
+    pub dash_is_stdin: bool,
+    /// Where indexes are kept, such as the [`user_cache_directory`](crate::user_cache_directory).
     pub cache: Option<PathBuf>,
-    /// Bytes of memory for decoded blocks, or `None` to suit the archive.
+    /// Bytes of memory for decoded blocks, or `None` to suit the archive and the [`Budget`](crate::Budget).
     pub cache_size: Option<u64>,
-    /// Most of the contents will be read, as by a restore. A stream that cannot be entered in the middle is then kept in
-    /// a temporary file as it is validated, where there is ample room, and is not decoded twice.
+    /// Most of the contents will be read, as by a restore. A stream that cannot be entered in the middle is then kept
+    /// in a temporary file as it is validated, where there is ample room, and is not decoded twice.
     pub read_all: bool,
     /// Where opening, and later jobs on the snapshot, report progress.
     pub monitor: Monitor,
 }
 
-impl Default for OpenOptions {
-    fn default() -> Self {
-        OpenOptions {
-            root: None,
-            strip_components: 0,
-            from: None,
-            ignore_zeros: false,
-            salvage: false,
-            quotas: Quotas::default(),
-            layers: Vec::new(),
-            image: None,
-            paths: Vec::new(),
-            allow_unmatched: false,
-            exclude: Vec::new(),
-            exclude_from: Vec::new(),
-            gitignore: false,
-            cache: index::directory(),
-            cache_size: None,
-            read_all: false,
-            monitor: Monitor::default(),
-        }
+impl OpenOptions {
+    pub(crate) fn means_stdin(&self, path: &Path) -> bool {
+        self.dash_is_stdin && path == Path::new("-")
     }
 }

@@ -1,22 +1,26 @@
 //! Choosing members: paths and globs to take, and gitignore patterns to leave out.
 
-use super::Snapshot;
+use super::members::Members;
 use super::omit::{Exclusions, GitIgnores, glob, is_glob};
 use super::options::OpenOptions;
 use crate::model::error::{Error, InvalidOption, Result, WithPath};
 use crate::model::hint::Hint;
-use crate::model::path::{self, Escaped};
+use crate::model::path;
 use crate::model::record::{Rule, RuleKind, Text};
-use crate::tree::{Id, TOP, Tree, Walk};
+use crate::tree::walk::Walk;
+use crate::tree::{Id, TOP, Tree};
 use globset::{GlobMatcher, GlobSetBuilder};
 use hashbrown::HashSet;
 
+/// What was asked for, before any tree is known.
 #[derive(Default)]
 pub struct Selection {
     pub paths: Vec<Vec<u8>>,
     pub excludes: Option<Exclusions>,
     /// What git ignores, once that has been read.
     pub git: Option<GitIgnores>,
+    /// Whether the user's own git configuration counts.
+    pub user_git_config: bool,
 }
 
 /// The ways to read `path`: from the top, and from a root if it is absolute.
@@ -42,7 +46,7 @@ impl Selection {
             return Err(Error::NoMatch(Vec::new()));
         }
         let excludes = has_excludes.then(|| Exclusions::new(&files, &options.exclude));
-        Ok(Selection { paths: options.paths.clone(), excludes, git: None })
+        Ok(Selection { paths: options.paths.clone(), excludes, git: None, user_git_config: options.user_git_config })
     }
 
     /// One that takes only `path`.
@@ -50,7 +54,7 @@ impl Selection {
         Selection { paths: vec![path.to_vec()], ..Selection::default() }
     }
 
-    fn has_exclusions(&self) -> bool {
+    pub fn has_exclusions(&self) -> bool {
         self.excludes.is_some() || self.git.is_some()
     }
 
@@ -68,7 +72,9 @@ impl Selection {
 
     /// A test for whether a path of a directory with these `roots` can be, hold or lie below what was asked for.
     pub fn reach(&self, roots: &[Vec<u8>]) -> impl Fn(&[u8]) -> bool + Sync + use<> {
-        let (mut literal, mut leading, mut globs) = (HashSet::new(), HashSet::new(), Vec::new());
+        let mut literal = HashSet::new();
+        let mut leading = HashSet::new();
+        let mut globs = Vec::new();
         for reading in self.paths.iter().flat_map(|path| readings(path, roots)) {
             leading.extend(path::slashes(&reading).map(|end| reading[..end].to_vec()));
             if is_glob(&reading) {
@@ -95,7 +101,7 @@ impl Selection {
     }
 
     /// The members of `matches` in the order of a walk, with none below another or excluded.
-    pub fn choose(&self, tree: &Tree, matches: &[Match]) -> Result<Vec<Id>> {
+    fn choose(&self, tree: &Tree, matches: &[Match]) -> Result<Vec<Id>> {
         let is_excluded = |id: Id| self.has_exclusions() && self.excludes(&tree.path(id), tree.node(id).is_dir());
         for found in matches.iter().filter(|found| !found.is_glob && !found.ids.is_empty()) {
             if found.ids.iter().all(|&id| tree.ancestry(id).any(is_excluded)) {
@@ -114,7 +120,7 @@ impl Selection {
     }
 }
 
-pub fn sort_as_walked(tree: &Tree, ids: &mut [Id]) {
+fn sort_as_walked(tree: &Tree, ids: &mut [Id]) {
     ids.sort_by_cached_key(|&id| {
         let mut names: Vec<_> = tree.ancestry(id).map(|id| tree.name(id)).collect();
         names.reverse();
@@ -157,70 +163,61 @@ pub fn find(tree: &Tree, paths: &[Vec<u8>], roots: &[Vec<u8>]) -> Result<Vec<Mat
     Ok(matches)
 }
 
-impl Snapshot {
-    /// The paths that were asked for and name nothing, which takes [`OpenOptions::allow_unmatched`].
-    pub fn unmatched(&self) -> &[Vec<u8>] {
-        &self.unmatched
+/// What may have been meant by a `path` that names none of `members`.
+pub fn near_match(members: &Members, path: &[u8]) -> Option<Hint> {
+    let tree = &members.tree;
+    let normal = path::normalize(path);
+    let names_something = |other: &[u8]| find(tree, &[other.to_vec()], &[]).is_ok_and(|found| !found[0].ids.is_empty());
+    let at_any_depth = path::join(b"**", &normal);
+    // Of a directory, only what the path could match has been looked at.
+    if is_glob(&normal) && !normal.contains(&b'/') && (members.is_directory() || names_something(&at_any_depth)) {
+        return Some(Hint::MatchAtAnyDepth(at_any_depth));
     }
+    let directory = tree.name(tree.only_entry(TOP).filter(|_| !members.is_directory())?).to_vec();
+    let path = path::join(&directory, &normal);
+    names_something(&path).then_some(Hint::LookInOnlyDirectory { directory, path })
+}
 
-    /// The error for a `path` that names nothing.
-    pub(crate) fn no_match(&self, path: &[u8]) -> Error {
-        let Some(missed) = self.missed.first() else { return Error::NoMatch(path.to_vec()) };
-        Error::PartlyUnreadable {
-            problem: format!("{}: no such member", Escaped(path)),
-            unreadable: Box::new(missed.clone()),
-        }
-    }
+/// What a selection comes to in one tree.
+pub struct Choice {
+    pub selection: Selection,
+    /// What each path that was asked for names.
+    pub matches: Vec<Match>,
+    /// The members that were asked for, with none below another.
+    pub chosen: Vec<Id>,
+    /// The paths that name nothing.
+    pub unmatched: Vec<Vec<u8>>,
+}
 
-    /// What may have been meant by a `path` that names nothing.
-    pub(crate) fn near_match(&self, path: &[u8]) -> Option<Hint> {
-        let tree = &self.tree;
-        let normal = path::normalize(path);
-        let names_something =
-            |other: &[u8]| find(tree, &[other.to_vec()], &[]).is_ok_and(|matches| !matches[0].ids.is_empty());
-        let at_any_depth = path::join(b"**", &normal);
-        // Of a directory, only what the path could match has been looked at.
-        if is_glob(&normal) && !normal.contains(&b'/') && (self.is_directory() || names_something(&at_any_depth)) {
-            return Some(Hint::MatchAtAnyDepth(at_any_depth));
-        }
-        let only_top = tree.only_entry(TOP).filter(|_| !self.is_directory())?;
-        let below_top = path::join(tree.name(only_top), &normal);
-        names_something(&below_top)
-            .then(|| Hint::LookInOnlyDirectory { directory: tree.name(only_top).to_vec(), path: below_top })
-    }
-
-    pub(crate) fn excludes(&self, path: &[u8], is_dir: bool) -> bool {
-        self.selection.excludes(path, is_dir)
-    }
-
-    /// What git ignores in it, if it was opened to leave that out.
-    pub(crate) fn git_ignores(&self) -> Option<&GitIgnores> {
-        self.selection.git.as_ref()
-    }
-
-    /// Whether it was opened with no paths and no exclusions.
-    pub(crate) fn is_whole(&self) -> bool {
-        !self.is_partial() && !self.selection.has_exclusions()
+impl Choice {
+    pub fn new(selection: Selection, tree: &Tree, matches: Vec<Match>) -> Result<Choice> {
+        let chosen = selection.choose(tree, &matches)?;
+        let unmatched = matches.iter().filter(|found| found.ids.is_empty()).map(|found| found.path.clone()).collect();
+        Ok(Choice { selection, matches, chosen, unmatched })
     }
 
     /// Whether only some paths were asked for.
-    pub(crate) fn is_partial(&self) -> bool {
+    pub fn is_partial(&self) -> bool {
         self.chosen != [TOP]
     }
 
-    /// The directories that lead to what was asked for, and were not asked for themselves.
-    pub(crate) fn on_the_way(&self) -> impl Iterator<Item = Id> + '_ {
-        self.chosen.iter().flat_map(|&id| self.tree.ancestry(id).skip(1))
-    }
-
-    /// For each node, whether it is among those of [`Snapshot::walk`] or on the way to one.
-    pub(crate) fn selected(&self) -> Vec<bool> {
-        let mut selected = vec![false; self.tree.len()];
-        self.walk()
-            .map(|entry| entry.id)
-            .chain(self.on_the_way())
-            .chain([TOP])
-            .for_each(|id| selected[id as usize] = true);
-        selected
+    /// The paths that `path` matches as a glob, without directories unless it matches nothing else; or else itself.
+    pub fn expand(&self, members: &Members, path: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let tree = &members.tree;
+        let asked_for = self.matches.iter().find(|found| found.path == path && !found.ids.is_empty());
+        let mut ids = match asked_for {
+            Some(found) => found.ids.clone(),
+            None if !is_glob(path) || members.resolve(path).is_ok() => Vec::new(),
+            None => find(tree, &[path.to_vec()], &members.roots.all())?.remove(0).ids,
+        };
+        if ids.is_empty() {
+            return Ok(vec![path.to_vec()]);
+        }
+        let leads_to_dir = |id: Id| members.follow(&tree.path(id)).is_some_and(|end| tree.node(end).is_dir());
+        if !ids.iter().all(|&id| leads_to_dir(id)) {
+            ids.retain(|&id| !leads_to_dir(id));
+        }
+        sort_as_walked(tree, &mut ids);
+        Ok(ids.into_iter().map(|id| tree.path(id)).collect())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! GNU tar gives a user's name, or its number if it has no name. bsdtar and star add the number as a fourth field.
 
-use super::pax::decimal;
+use super::header::decimal;
 use crate::host::accounts::{Account, Accounts};
 use crate::model::acl::{Acl, Who};
 use crate::model::path;

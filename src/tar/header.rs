@@ -1,8 +1,8 @@
 //! The fields of one header block, in every dialect.
 
+use super::block::{SIZE, parse_number};
 use super::parse_error::ParseError;
 use crate::model::code::Code;
-use crate::model::tar_block::{SIZE, parse_number};
 use bstr::ByteSlice;
 use std::ops::Range;
 
@@ -94,4 +94,9 @@ impl Header {
 pub fn id(value: i64) -> Result<u32, ParseError> {
     let id = u32::try_from(value).ok().or_else(|| i32::try_from(value).ok().map(i32::cast_unsigned));
     id.ok_or_else(|| ParseError::new(Code::BadHeader, format!("the owner or group {value} does not fit 32 bits")))
+}
+
+/// A number as pax records and sparse maps write it.
+pub fn decimal<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
+    std::str::from_utf8(text).ok()?.parse().ok()
 }

@@ -1,9 +1,9 @@
 //! pax extended headers: records of the form `LENGTH KEY=VALUE\n`, which override the header that follows.
 
-use super::header;
+use super::header::{self, decimal};
 use super::parse_error::ParseError;
 use super::xattr_records::XattrRecords;
-use crate::host;
+use crate::model::bytes::is_zero;
 use crate::model::code::Code;
 use crate::model::member::Time;
 use crate::model::path::Escaped;
@@ -46,10 +46,6 @@ pub struct SparseRecords {
     pub major: Option<u64>,
     /// Offsets and lengths in turn, for formats 0.0 and 0.1.
     pub map: Vec<u64>,
-}
-
-pub fn decimal<T: std::str::FromStr>(text: &[u8]) -> Option<T> {
-    std::str::from_utf8(text).ok()?.parse().ok()
 }
 
 /// A time with an exponent, as Python prints a very small or very large number.
@@ -101,7 +97,7 @@ impl Pax {
             })?;
             records = rest;
         }
-        if host::is_zero(records) { Ok(()) } else { Err(ParseError::new(Code::BadPax, "a pax record is malformed")) }
+        if is_zero(records) { Ok(()) } else { Err(ParseError::new(Code::BadPax, "a pax record is malformed")) }
     }
 
     fn apply(&mut self, key: &[u8], value: &[u8]) -> Option<()> {

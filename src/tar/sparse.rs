@@ -1,7 +1,7 @@
 //! The four GNU formats for sparse files. Each gives offsets and lengths in turn.
 
+use super::header;
 use super::parse_error::ParseError;
-use super::{header, pax};
 use crate::model::code::Code;
 use crate::model::limits;
 use crate::model::member::Extent;
@@ -45,7 +45,7 @@ impl Lines {
                 self.line.push(byte);
                 continue;
             }
-            let number = pax::decimal(&self.line)
+            let number = header::decimal(&self.line)
                 .filter(|_| byte == b'\n')
                 .ok_or_else(|| bad_map("holds something that is not a number"))?;
             self.line.clear();
@@ -66,7 +66,8 @@ pub fn extents(map: &[u64], size: u64, stored: u64) -> Result<Vec<Extent>, Parse
     let (pairs, []) = map.as_chunks() else { return Err(bad_map("has an offset with no length")) };
     check_count(pairs.len() as u64)?;
     let mut extents: Vec<Extent> = Vec::new();
-    let (mut end, mut total) = (0, 0);
+    let mut end = 0;
+    let mut total = 0;
     for &[start, len] in pairs {
         if start < end {
             return Err(bad_map("is out of order"));

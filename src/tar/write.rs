@@ -1,9 +1,9 @@
 //! Writing headers: POSIX ustar, with pax records only for what does not fit. `docs/formats.md` states the result.
 
+use super::block::{CHECKSUM, SIZE};
 use super::pax::{LATE_RECORD_NAME, RECORD_PREFIX};
 use crate::model::member::{Kind, Member};
 use crate::model::path;
-use crate::model::tar_block::{CHECKSUM, SIZE};
 use bstr::ByteSlice;
 use std::io::Write;
 

@@ -1,16 +1,14 @@
 //! The immutable member graph: a flat table of nodes, with names in one arena.
 
-mod build;
+pub mod build;
 pub mod links;
-mod walk;
+pub mod walk;
 mod xattrs;
 
-pub use build::{Builder, LayerKind, Stripping};
-pub use walk::Walk;
-
 use crate::model::member::{Extent, Kind, Meta, Time, Xattrs};
+use crate::model::path;
 use crate::model::table::{Column, Table};
-use crate::model::{path, tar_block};
+use crate::tar::block;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -40,8 +38,8 @@ pub struct Node {
     pub nlink: u32,
     /// Its row among the extras, counting from 1. Most nodes have none.
     extra: u32,
-    /// Where a directory's entries start, or a link's target; or a device's number, as Linux packs it.
-    aux: u32,
+    /// One number whose meaning depends on the kind: see `first_entry`, `target_start` and `device`.
+    by_kind: u32,
     /// How many blocks before `data` the member's first header starts.
     header_blocks: u16,
     /// A bit for each of the first 16 components of the stored name that was a `.`. Stripping counts those.
@@ -97,21 +95,52 @@ impl Node {
 
     /// Where the member's first header starts in its source.
     pub fn offset(&self) -> u64 {
-        self.data - u64::from(self.header_blocks) * tar_block::SIZE as u64
+        self.data - u64::from(self.header_blocks) * block::SIZE as u64
+    }
+
+    /// For a directory, the row at which its entries start.
+    fn first_entry(&self) -> usize {
+        self.by_kind as usize
+    }
+
+    fn set_first_entry(&mut self, row: usize) {
+        self.by_kind = row as u32;
+    }
+
+    /// For a directory, the rows of its entries.
+    fn entries(&self) -> Range<usize> {
+        if self.is_dir() { self.first_entry()..self.first_entry() + self.size as usize } else { 0..0 }
+    }
+
+    /// For a symlink, where its target starts in the text.
+    fn target_start(&self) -> u32 {
+        self.by_kind
+    }
+
+    fn set_target(&mut self, start: u32, len: usize) {
+        self.by_kind = start;
+        self.size = len as u64;
+    }
+
+    /// A device's major and minor number, which are packed as Linux packs them.
+    fn device(&self) -> (u32, u32) {
+        let is_device = matches!(self.kind(), Kind::Char | Kind::Block);
+        if is_device { (self.by_kind >> 20, self.by_kind & 0xf_ffff) } else { (0, 0) }
+    }
+
+    fn set_device(&mut self, (major, minor): (u32, u32)) {
+        self.by_kind = major << 20 | minor;
     }
 
     pub fn meta(&self) -> Meta {
-        let kind = self.kind();
-        let device =
-            if matches!(kind, Kind::Char | Kind::Block) { (self.aux >> 20, self.aux & 0xf_ffff) } else { (0, 0) };
         Meta {
-            kind,
+            kind: self.kind(),
             mode: self.mode.into(),
             uid: self.uid,
             gid: self.gid,
             mtime: Time { secs: self.mtime, nanos: self.nanos },
             size: self.size(),
-            device,
+            device: self.device(),
         }
     }
 }
@@ -198,7 +227,11 @@ impl Tree {
     /// A symlink's stored target; empty for other kinds.
     pub fn target(&self, id: Id) -> &[u8] {
         let node = self.node(id);
-        if node.kind() == Kind::Symlink { self.text.slice(node.aux as usize, node.size as usize) } else { b"" }
+        if node.kind() == Kind::Symlink {
+            self.text.slice(node.target_start() as usize, node.size as usize)
+        } else {
+            b""
+        }
     }
 
     /// `id` and the directories that hold it, from there up to but without the top.
@@ -218,24 +251,19 @@ impl Tree {
         names.join(&b'/')
     }
 
-    fn entries(&self, dir: Id) -> Range<usize> {
-        let node = self.node(dir);
-        if node.is_dir() { node.aux as usize..node.aux as usize + node.size as usize } else { 0..0 }
-    }
-
     /// The entries of `dir`, by name.
     pub fn sorted(&self, dir: Id) -> impl DoubleEndedIterator<Item = Id> + '_ {
-        self.entries(dir).map(|row| *self.sorted.get(row))
+        self.node(dir).entries().map(|row| *self.sorted.get(row))
     }
 
     /// The entries of `dir` in the order of the archive, from the `first` on.
     pub fn listed(&self, dir: Id, first: usize) -> impl ExactSizeIterator<Item = Id> + '_ {
-        let rows = self.entries(dir);
+        let rows = self.node(dir).entries();
         (rows.start.saturating_add(first)..rows.end).map(|row| *self.listed.get(row))
     }
 
     pub fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
-        let rows = self.entries(dir);
+        let rows = self.node(dir).entries();
         let row = self.sorted.partition_point(rows.clone(), |&id| self.name(id) < name);
         rows.contains(&row).then(|| *self.sorted.get(row)).filter(|&id| self.name(id) == name)
     }
@@ -265,7 +293,8 @@ impl Tree {
 
     /// The runs of data in an archived file that end after `offset`.
     pub fn extents(&self, id: Id, offset: u64) -> impl Iterator<Item = Extent> + '_ {
-        let (node, extra) = (self.node(id), self.extra(id));
+        let node = self.node(id);
+        let extra = self.extra(id);
         let end = extra.extents as usize + extra.extents_len as usize;
         let first =
             self.extents.partition_point(extra.extents as usize..end, |extent| extent.start + extent.len <= offset);
@@ -276,7 +305,8 @@ impl Tree {
 
     /// The bytes of an archived file that are not holes.
     pub fn stored_len(&self, id: Id) -> u64 {
-        let (node, extra) = (self.node(id), self.extra(id));
+        let node = self.node(id);
+        let extra = self.extra(id);
         match extra.extents_len {
             0 if node.is_sparse() => 0,
             0 => node.size(),

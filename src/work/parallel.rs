@@ -1,23 +1,46 @@
 //! Work on all cores, with results in order.
 
-use crossbeam_channel::{Receiver, bounded};
+use super::budget::{self, Reservation};
+use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
-use std::sync::LazyLock;
 use std::{io, thread};
 
-/// Threads for one job. Past eight, memory grows and the disk or the kernel is the limit anyway.
-pub fn threads() -> usize {
-    static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, |n| n.get().min(8)));
-    *THREADS
+/// How many threads a job is to run on, and how far they may get ahead.
+#[derive(Clone, Copy)]
+pub struct Workers {
+    threads: usize,
+    /// How many results may wait for their turn.
+    ahead: usize,
+    draws_on_budget: bool,
 }
+
+impl Workers {
+    /// One for each core, as far as the budget allows.
+    pub fn per_core(ahead: usize) -> Workers {
+        Workers { threads: budget::cores(), ahead, draws_on_budget: true }
+    }
+
+    /// As many as the user has asked for, whatever the budget says.
+    pub fn exactly(threads: usize, ahead: usize) -> Workers {
+        Workers { threads, ahead, draws_on_budget: false }
+    }
+
+    /// With a limit of 0, the calling thread does all of the work.
+    pub fn at_most(self, threads: usize) -> Workers {
+        Workers { threads: self.threads.min(threads), ..self }
+    }
+}
+
+/// The items that no worker has taken yet, and the channel on which the results line up. `None` once the job is over.
+type Queue<I, R> = Mutex<Option<(I, Sender<Receiver<R>>)>>;
 
 /// Runs `work` on each of `items` and hands the results to `sink`, in order, on the calling thread.
 ///
-/// Each thread has a state of its own from `init`. At most `ahead` results wait for `sink`. Its first error ends it all.
-/// If no thread can be started, the calling one does the work.
+/// Each thread has a state of its own from `init`. The first error from `sink` ends it all. Workers join in as the
+/// budget comes to have room for them, and until the first one does, the calling thread does the work.
 pub fn ordered<I, S, R, E>(
-    items: I,
-    (threads, ahead): (usize, usize),
+    mut items: I,
+    workers: Workers,
     init: impl Fn() -> S + Sync,
     work: impl Fn(&mut S, I::Item) -> R + Sync,
     mut sink: impl FnMut(R) -> Result<(), E>,
@@ -26,45 +49,82 @@ where
     I: Iterator + Send,
     R: Send,
 {
-    let (slots, results) = bounded(ahead.max(1));
-    let items = Mutex::new(items.fuse());
+    let (sender, results) = bounded(workers.ahead.max(1));
+    let queue: Queue<&mut I, R> = Mutex::new(Some((&mut items, sender)));
     thread::scope(|scope| {
-        let start_worker = || {
-            let (slots, items, init, work) = (slots.clone(), &items, &init, &work);
-            thread::Builder::new().spawn_scoped(scope, move || {
-                let mut state = init();
-                loop {
-                    let (slot, result) = bounded(1);
-                    let mut items = items.lock();
-                    let Some(item) = items.next() else { break };
-                    // Queued under the lock, which is what keeps the order.
-                    if slots.send(result).is_err() {
-                        break;
-                    }
-                    drop(items);
-                    let _ = slot.send(work(&mut state, item));
+        let mut running = 0;
+        let mut start_workers = || {
+            while running < workers.threads {
+                let reservation = if workers.draws_on_budget { Reservation::of_thread() } else { None };
+                if workers.draws_on_budget && reservation.is_none() {
+                    break;
                 }
-            })
+                let queue = &queue;
+                let init = &init;
+                let work = &work;
+                let run = move || {
+                    work_through(queue, init, work);
+                    drop(reservation);
+                };
+                if thread::Builder::new().spawn_scoped(scope, run).is_err() {
+                    break;
+                }
+                running += 1;
+            }
+            running
         };
-        let workers = (0..threads.max(1)).map_while(|_| start_worker().ok()).count();
-        drop(slots);
-        if workers == 0 {
-            let mut state = init();
-            return items.lock().try_for_each(|item| sink(work(&mut state, item)));
+
+        let mut own_state = None;
+        while start_workers() == 0 {
+            let next = queue.lock().as_mut().and_then(|(items, _)| items.next());
+            let Some(item) = next else { return Ok(()) };
+            sink(work(own_state.get_or_insert_with(&init), item))?;
         }
-        // A missing result means that a worker panicked, which the scope passes on.
-        results.into_iter().map_while(|result| result.recv().ok()).try_for_each(&mut sink)
+        for slot in results {
+            // A missing result means that a worker panicked, which the scope passes on.
+            let Ok(result) = slot.recv() else { break };
+            sink(result)?;
+            start_workers();
+        }
+        Ok(())
     })
 }
 
-/// The same for work that needs no state, with a thread for each core.
+/// The life of one worker.
+fn work_through<I: Iterator, S, R>(queue: &Queue<I, R>, init: impl Fn() -> S, work: impl Fn(&mut S, I::Item) -> R) {
+    /// Ends the job when a worker leaves, even by a panic, so that nobody waits for more results.
+    struct EndOnDrop<'a, I, R>(&'a Queue<I, R>);
+
+    impl<I, R> Drop for EndOnDrop<'_, I, R> {
+        fn drop(&mut self) {
+            *self.0.lock() = None;
+        }
+    }
+
+    let _end = EndOnDrop(queue);
+    let mut state = None;
+    loop {
+        let (slot, result) = bounded(1);
+        let mut locked = queue.lock();
+        let Some((items, results)) = &mut *locked else { return };
+        // The result gets its place in line under the lock, which is what keeps the order.
+        let Some(item) = items.next().filter(|_| results.send(result).is_ok()) else {
+            *locked = None;
+            return;
+        };
+        drop(locked);
+        let _ = slot.send(work(state.get_or_insert_with(&init), item));
+    }
+}
+
+/// The same for work that needs no state, with a thread for each core. At most `ahead` results wait for `sink`.
 pub fn ordered_map<I: Iterator + Send, R: Send, E>(
     items: I,
     ahead: usize,
     work: impl Fn(I::Item) -> R + Sync,
     sink: impl FnMut(R) -> Result<(), E>,
 ) -> Result<(), E> {
-    ordered(items, (threads(), ahead), || (), |(), item| work(item), sink)
+    ordered(items, Workers::per_core(ahead), || (), |(), item| work(item), sink)
 }
 
 /// Runs `a` and `b` at the same time or, if no thread can be started, `b` and then `a`.
@@ -88,34 +148,20 @@ pub fn with_helper<H: Send, W>(helper: impl FnOnce() -> H + Send, work: impl FnO
 /// Sends a message down a [`pipe`]. Returns whether the other end still listens.
 pub type Outlet<'a, T> = &'a mut (dyn FnMut(T) -> bool + Send);
 
-/// Runs `produce` while `consume` takes what it sends, of which at most `ahead` wait.
+/// Runs `produce` while a second thread has `consume` take what it sends, of which at most `ahead` wait.
 ///
-/// The second thread starts with the fourth message, so a small job costs none. It is an error if it cannot be started.
+/// It is an error if that thread cannot be started.
 pub fn pipe<T: Send, P, C: Send>(
     ahead: usize,
     produce: impl FnOnce(Outlet<'_, T>) -> P,
     consume: impl FnOnce(Receiver<T>) -> C + Send,
 ) -> io::Result<(P, C)> {
-    const UNATTENDED: usize = 3;
-    let (sender, receiver) = bounded(ahead.max(UNATTENDED));
     thread::scope(|scope| {
-        // Moved in, so that a panic in `produce` ends the consumer too.
-        let sender = sender;
-        let mut waiting = Some(move || consume(receiver));
-        let mut started = None;
-        let produced = produce(&mut |message| {
-            if let Some(consumer) = waiting.take_if(|_| sender.len() == UNATTENDED) {
-                started = Some(thread::Builder::new().spawn_scoped(scope, consumer));
-            }
-            sender.send(message).is_ok()
-        });
+        let (sender, receiver) = bounded(ahead);
+        let consumer = thread::Builder::new().spawn_scoped(scope, move || consume(receiver)).map_err(no_thread)?;
+        let produced = produce(&mut |message| sender.send(message).is_ok());
         drop(sender);
-        let consumed = match (waiting, started) {
-            (Some(consumer), _) => consumer(),
-            (None, Some(thread)) => join(thread.map_err(no_thread)?),
-            (None, None) => unreachable!("the consumer is taken only to be started"),
-        };
-        Ok((produced, consumed))
+        Ok((produced, join(consumer)))
     })
 }
 
@@ -128,44 +174,52 @@ fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// Buffers that go round, because fresh memory costs a page fault every 4 KiB.
-#[derive(Default)]
-pub struct Buffers(Mutex<Vec<Vec<u8>>>);
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::work::budget::Budget;
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::Relaxed;
+    use std::time::Duration;
 
-impl Buffers {
-    /// A buffer of `len` bytes with any contents.
-    pub fn take(&self, len: usize) -> Vec<u8> {
-        let mut buffer = self.take_any();
-        buffer.resize(len, 0);
-        buffer
+    fn squares(workers: Workers) -> Vec<u32> {
+        let mut results = Vec::new();
+        let collect = |square| {
+            results.push(square);
+            Ok::<(), ()>(())
+        };
+        ordered(0..500, workers, || (), |(), number| number * number, collect).unwrap();
+        results
     }
 
-    /// A buffer of any length.
-    pub fn take_any(&self) -> Vec<u8> {
-        self.0.lock().pop().unwrap_or_default()
+    #[test]
+    fn results_come_in_order_with_many_workers_or_none() {
+        let expected: Vec<u32> = (0..500).map(|number| number * number).collect();
+        assert_eq!(squares(Workers::exactly(7, 3)), expected);
+        assert_eq!(squares(Workers::per_core(3).at_most(0)), expected);
     }
 
-    pub fn give(&self, buffer: Vec<u8>) {
-        self.0.lock().push(buffer);
-    }
-}
+    #[test]
+    fn nested_jobs_stay_within_the_budget_of_threads() {
+        let busy = AtomicUsize::new(0);
+        let peak = AtomicUsize::new(0);
+        let leaf = |_| {
+            peak.fetch_max(busy.fetch_add(1, Relaxed) + 1, Relaxed);
+            thread::sleep(Duration::from_millis(1));
+            busy.fetch_sub(1, Relaxed);
+        };
+        let inner = |_| ordered_map(0..4, 4, leaf, Ok::<(), ()>);
+        let middle = |_| ordered_map(0..4, 4, inner, |result| result);
 
-/// Groups `items` so that handing them to a thread costs little: a batch ends at `most_items` or at `most_bytes`.
-pub fn batches<T>(
-    mut items: impl Iterator<Item = T>,
-    most_items: usize,
-    most_bytes: u64,
-    size: impl Fn(&T) -> u64,
-) -> impl Iterator<Item = Vec<T>> {
-    std::iter::from_fn(move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0u64);
-        while batch.len() < most_items
-            && bytes < most_bytes
-            && let Some(item) = items.next()
-        {
-            bytes = bytes.saturating_add(size(&item));
-            batch.push(item);
-        }
-        (!batch.is_empty()).then_some(batch)
-    })
+        ordered_map(0..8, 8, middle, |result| result).unwrap();
+
+        // The calling thread is not in the budget.
+        assert!(peak.into_inner() <= Budget::default().threads + 1);
+    }
+
+    #[test]
+    fn an_error_from_the_sink_ends_an_endless_job() {
+        let stop_at_five = |number| if number == 5 { Err(number) } else { Ok(()) };
+        assert_eq!(ordered_map(0.., 2, |number: u64| number, stop_at_five), Err(5));
+    }
 }

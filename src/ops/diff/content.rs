@@ -1,151 +1,119 @@
-//! Comparing files of equal length by their bytes, reading each compressed side in its own order.
+//! Comparing files of equal length by their bytes.
 
-use super::Aspect;
-use crate::blob::fit;
-use crate::model::error::{Error, Result, WithPath};
-use crate::model::path;
-use crate::snapshot::{Content, Opener, Snapshot};
+use super::change::Aspect;
+use crate::model::error::{Error, Result};
+use crate::model::{bytes, path};
+use crate::snapshot::Snapshot;
+use crate::snapshot::compare::{CompareError, Comparer};
+use crate::snapshot::content::Opener;
+use crate::snapshot::read_many::{self, SideBySide};
 use crate::tree::Id;
 use crate::work::parallel;
 use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
-use std::io::ErrorKind;
-use std::ops::Range;
+use std::io::{self, ErrorKind};
 
 const BUFFER: usize = 256 * 1024;
-/// Files handed to a thread at a time, and how many bytes end such a batch early.
-const BATCH_FILES: usize = 256;
-const BATCH_BYTES: u64 = 1 << 20;
-/// A step back this long is past what the block cache is sure to hold.
-const FAR: u64 = 4 << 20;
-
-type Pair = (Id, Id);
-
-fn place(snapshot: &Snapshot, id: Id) -> (u8, u64) {
-    (snapshot.tree.node(id).source, snapshot.tree.node(id).data)
-}
 
 /// The files of `a`, among `pairs`, whose bytes are not those of their partner in `b`, or may not be read.
-pub fn differing(a: &Snapshot, b: &Snapshot, mut pairs: Vec<Pair>) -> Result<HashMap<Id, Aspect>> {
-    let size = |&(old, _): &Pair| a.tree.node(old).size();
-    let total: u64 = pairs.iter().map(size).fold(0, u64::saturating_add);
-    a.monitor.expect("comparing", total);
-    pairs
-        .sort_by_key(|&(old, new)| if b.is_compressed() && !a.is_compressed() { place(b, new) } else { place(a, old) });
-    let is_jump = |two: &&[Pair]| {
-        let (from, to) = (place(b, two[0].1), place(b, two[1].1));
-        from.0 != to.0 || from.1.abs_diff(to.1) > FAR + size(&two[0])
-    };
-    // A jump costs about a block, and hashing both sides about as much as decoding one.
-    let is_in_step = !a.is_compressed()
-        || !b.is_compressed()
-        || pairs.windows(2).filter(is_jump).count() as u64 <= total / (16 * FAR);
-    // Hashing would go through every hole.
-    let (direct, hashed): (Vec<Pair>, Vec<Pair>) = pairs
-        .into_iter()
-        .partition(|&(old, new)| is_in_step || a.tree.node(old).is_sparse() || b.tree.node(new).is_sparse());
-
-    let readers = || (Reader::new(a), Reader::new(b));
-    let direct_verdicts =
-        map(&direct, a.is_one_way() || b.is_one_way(), size, readers, |(one, other), &(old, new)| {
-            match are_equal((one, old), (other, new)) {
-                Err(Error::Io { error, .. }) if error.kind() == ErrorKind::PermissionDenied => {
-                    Ok(Some(Aspect::Unreadable))
-                }
-                equal => Ok((!equal?).then_some(Aspect::Content)),
-            }
-        })?;
-    let (old_sums, new_sums) = parallel::both(
-        || digests(a, hashed.iter().map(|pair| pair.0)),
-        || digests(b, hashed.iter().map(|pair| pair.1)),
-    );
-    let (old_sums, new_sums) = (old_sums?, new_sums?);
-    let hashed_verdicts = old_sums.iter().zip(&new_sums).map(|(old, new)| (old != new).then_some(Aspect::Content));
-    let verdicts = direct.iter().zip(direct_verdicts).chain(hashed.iter().zip(hashed_verdicts));
-    Ok(verdicts.filter_map(|(&(old, _), verdict)| Some((old, verdict?))).collect())
-}
-
-/// `work` for each of `items`, in order: on all cores, unless what it reads `is_one_way`.
-fn map<T: Sync, S, R: Send>(
-    items: &[T],
-    is_one_way: bool,
-    size: impl Fn(&T) -> u64 + Send,
-    init: impl Fn() -> S + Sync,
-    work: impl Fn(&mut S, &T) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
-    let mut results = Vec::with_capacity(items.len());
-    let batches = parallel::batches(items.iter(), BATCH_FILES, BATCH_BYTES, move |item| size(item));
-    let work =
-        |state: &mut S, batch: Vec<&T>| batch.into_iter().map(|item| work(state, item)).collect::<Result<Vec<R>>>();
-    let threads = if is_one_way { 1 } else { parallel::threads() };
-    parallel::ordered(batches, (threads, 64), init, work, |batch| batch.map(|batch| results.extend(batch)))?;
-    Ok(results)
-}
-
-struct Reader<'a> {
-    snapshot: &'a Snapshot,
-    opener: Opener<'a>,
-    buffer: Vec<u8>,
-}
-
-impl<'a> Reader<'a> {
-    fn new(snapshot: &'a Snapshot) -> Self {
-        Reader { snapshot, opener: snapshot.opener(), buffer: vec![0; BUFFER] }
+pub fn differing(a: &Snapshot, b: &Snapshot, pairs: Vec<(Id, Id)>) -> Result<HashMap<Id, Aspect>> {
+    // The names of one file are compared with those of another only once.
+    let mut distinct = Vec::new();
+    let mut first_names = HashMap::new();
+    let mut repeated = Vec::new();
+    for (old, new) in pairs {
+        let (of_a, of_b) = (a.entry(old), b.entry(new));
+        let may_repeat = of_a.is_hard_linked() && of_b.is_hard_linked();
+        let first = if may_repeat { *first_names.entry((of_a.inode(), of_b.inode())).or_insert(old) } else { old };
+        if first == old { distinct.push((old, new)) } else { repeated.push((old, first)) }
     }
+    let total = distinct.iter().map(|&(old, _)| a.entry(old).size()).fold(0, u64::saturating_add);
+    a.monitor().expect("comparing", total);
 
-    fn with_path<T>(&self, id: Id, result: std::io::Result<T>) -> Result<T> {
-        let source = self.snapshot.locations.first().map_or(&b""[..], |source| path::bytes(source));
-        result.or_else(|error| Err(error).with_path(&path::join(source, &self.snapshot.tree.path(id))))
+    let mut differing = HashMap::new();
+    let mut plan = side_by_side(a, b, &distinct);
+    if plan.is_wasteful {
+        // Hashing would go through every hole.
+        let (sparse, whole): (Vec<_>, Vec<_>) =
+            distinct.into_iter().partition(|&(old, new)| a.entry(old).is_sparse() || b.entry(new).is_sparse());
+        distinct = sparse;
+        plan = side_by_side(a, b, &distinct);
+        differing = by_digests(a, b, &whole)?;
     }
-
-    fn open(&mut self, id: Id) -> Result<(Content<'a>, Vec<Range<u64>>)> {
-        let opened = self.opener.open(id).and_then(|content| content.data_ranges().map(|ranges| (content, ranges)));
-        self.with_path(id, opened)
-    }
-
-    /// As much of the start of `range` as the buffer holds.
-    fn read(&mut self, id: Id, content: &Content<'_>, range: Range<u64>) -> Result<&[u8]> {
-        let len = fit(BUFFER, range.start, range.end);
-        let read = content
-            .read_exact_at(&mut self.buffer[..len], range.start)
-            .and_then(|()| self.snapshot.monitor.advance(len as u64 / 2));
-        self.with_path(id, read).map(|()| &self.buffer[..len])
-    }
-}
-
-fn are_equal((one, old): (&mut Reader<'_>, Id), (other, new): (&mut Reader<'_>, Id)) -> Result<bool> {
-    let ((old_content, mut ranges), (new_content, more)) = (one.open(old)?, other.open(new)?);
-    if old_content.meta.size != new_content.meta.size {
-        return Ok(false);
-    }
-    // Where both have a hole there is nothing to read.
-    ranges.extend(more);
-    ranges.sort_by_key(|range| range.start);
-    let mut done = 0;
-    for range in ranges {
-        for at in (range.start.max(done)..range.end).step_by(BUFFER) {
-            if one.read(old, &old_content, at..range.end)? != other.read(new, &new_content, at..range.end)? {
-                return Ok(false);
-            }
+    let start_thread = || (a.opener(), b.opener(), Comparer::default());
+    let compare = |(of_a, of_b, comparer): &mut (Opener<'_>, Opener<'_>, Comparer), number: usize| {
+        let (old, new) = distinct[number];
+        let mut are_equal = || {
+            let first = of_a.open(old).map_err(CompareError::First)?;
+            let second = of_b.open(new).map_err(CompareError::Second)?;
+            comparer.are_equal(&first, &second, a.monitor())
+        };
+        match are_equal() {
+            Ok(are_equal) => Ok((!are_equal).then_some(Aspect::Content)),
+            Err(CompareError::First(error)) => unless_denied(a, old, error),
+            Err(CompareError::Second(error)) => unless_denied(b, new, error),
         }
-        done = done.max(range.end);
+    };
+    let aspects = read_many::in_best_order(&plan.locations, start_thread, compare)?;
+    differing.extend(distinct.iter().zip(aspects).filter_map(|(&(old, _), aspect)| Some((old, aspect?))));
+
+    for (name, first) in repeated {
+        if let Some(&aspect) = differing.get(&first) {
+            differing.insert(name, aspect);
+        }
     }
-    Ok(true)
+    Ok(differing)
 }
 
-/// The SHA-256 of each of `ids`, in their order but read in the archive's.
-fn digests(snapshot: &Snapshot, ids: impl Iterator<Item = Id>) -> Result<Vec<[u8; 32]>> {
-    let mut files: Vec<(usize, Id)> = ids.enumerate().collect();
-    files.sort_by_key(|&(_, id)| place(snapshot, id));
-    let digest = |reader: &mut Reader<'_>, &(number, id): &(usize, Id)| {
-        let ((content, _), mut hasher) = (reader.open(id)?, Sha256::new());
-        for at in (0..content.meta.size).step_by(BUFFER) {
-            hasher.update(reader.read(id, &content, at..content.meta.size)?);
+fn side_by_side(a: &Snapshot, b: &Snapshot, pairs: &[(Id, Id)]) -> SideBySide {
+    let locate = |&(old, new): &(Id, Id)| (a.entry(old).location(), b.entry(new).location());
+    let (of_a, of_b): (Vec<_>, Vec<_>) = pairs.iter().map(locate).unzip();
+    SideBySide::new(&of_a, &of_b)
+}
+
+/// A file that may not be read is reported as that. Any other `error` ends the comparison.
+fn unless_denied(snapshot: &Snapshot, id: Id, error: io::Error) -> Result<Option<Aspect>> {
+    if error.kind() == ErrorKind::PermissionDenied {
+        return Ok(Some(Aspect::Unreadable));
+    }
+    Err(read_error(snapshot, id, error))
+}
+
+fn read_error(snapshot: &Snapshot, id: Id, error: io::Error) -> Error {
+    let source = snapshot.locations().first().map_or(&b""[..], |source| path::bytes(source));
+    Error::io(&path::join(source, &snapshot.path_of(id)), error)
+}
+
+/// Finds the `pairs` that differ by reading each side in its own order, and comparing digests.
+fn by_digests(a: &Snapshot, b: &Snapshot, pairs: &[(Id, Id)]) -> Result<HashMap<Id, Aspect>> {
+    let (old_ids, new_ids): (Vec<Id>, Vec<Id>) = pairs.iter().copied().unzip();
+    let (old_digests, new_digests) = parallel::both(|| digests(a, &old_ids), || digests(b, &new_ids));
+    let mut differing = HashMap::new();
+    for ((old, old_digest), new_digest) in old_ids.into_iter().zip(old_digests?).zip(new_digests?) {
+        if old_digest != new_digest {
+            differing.insert(old, Aspect::Content);
         }
-        Ok((number, hasher.finalize().into()))
+    }
+    Ok(differing)
+}
+
+/// The SHA-256 of each of the files `ids`.
+fn digests(snapshot: &Snapshot, ids: &[Id]) -> Result<Vec<[u8; 32]>> {
+    let locations: Vec<_> = ids.iter().map(|&id| snapshot.entry(id).location()).collect();
+    let digest = |(opener, buffer): &mut (Opener<'_>, Vec<u8>), id: Id| {
+        let content = opener.open(id)?;
+        let mut hasher = Sha256::new();
+        for (offset, len) in bytes::chunks(0..content.meta.size, BUFFER) {
+            content.read_exact_at(&mut buffer[..len], offset)?;
+            hasher.update(&buffer[..len]);
+            // Each side is half of the work.
+            snapshot.monitor().advance(len as u64 / 2)?;
+        }
+        Ok(hasher.finalize().into())
     };
-    let mut sums: Vec<(usize, [u8; 32])> =
-        map(&files, snapshot.is_one_way(), |&(_, id)| snapshot.tree.node(id).size(), || Reader::new(snapshot), digest)?;
-    sums.sort_unstable_by_key(|&(number, _)| number);
-    Ok(sums.into_iter().map(|(_, sum)| sum).collect())
+    read_many::in_best_order(
+        &locations,
+        || (snapshot.opener(), vec![0; BUFFER]),
+        |state, number| digest(state, ids[number]).map_err(|error| read_error(snapshot, ids[number], error)),
+    )
 }

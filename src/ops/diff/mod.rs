@@ -1,17 +1,19 @@
 //! Comparing two snapshots.
 
+pub mod change;
 mod content;
 pub mod patch;
 
-pub use patch::{FilePatch, patches};
-
 use crate::model::error::{Error, Result};
-use crate::model::member::{Kind, Meta};
+use crate::model::member::{Kind, Time};
 use crate::model::path;
 use crate::snapshot::Snapshot;
-use crate::tree::Id;
+use crate::snapshot::entry::Entry;
+use crate::tree::links::Verdict;
+use change::{Aspect, Change, Side};
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::iter;
 
 /// What counts as a difference. By default, type, content, link target and mode do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,60 +25,6 @@ pub struct DiffOptions {
     pub owners: bool,
     /// Leave permission bits out of the comparison.
     pub ignore_modes: bool,
-}
-
-/// One way in which a path differs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Aspect {
-    /// It is only in B.
-    Added,
-    /// It is only in A.
-    Removed,
-    /// Its type.
-    Type,
-    /// A file's bytes, or a device's number.
-    Content,
-    /// A symlink's target.
-    Link,
-    /// Its permission bits.
-    Mode,
-    /// Its owner or group.
-    Owner,
-    /// Its modification time.
-    Time,
-    /// Whether it differs is not known, since it cannot be read on one side.
-    Unreadable,
-}
-
-impl Aspect {
-    /// The word for it in listings and JSON.
-    pub fn name(self) -> &'static str {
-        ["added", "removed", "type", "content", "link", "mode", "owner", "time", "unreadable"][self as usize]
-    }
-}
-
-/// What one snapshot has at a path.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Side {
-    /// Its type and attributes.
-    pub meta: Meta,
-    /// A symlink's stored target.
-    pub target: Vec<u8>,
-    id: Id,
-}
-
-/// A path at which the snapshots differ.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Change {
-    /// The path.
-    pub path: Vec<u8>,
-    /// How it differs; never empty.
-    pub aspects: Vec<Aspect>,
-    /// What A has there.
-    pub old: Option<Side>,
-    /// What B has there.
-    pub new: Option<Side>,
 }
 
 /// The paths at which `a` and `b` differ, in the order of a walk. Contents are compared by their bytes.
@@ -96,48 +44,88 @@ pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Chan
     if let Some(finding) = a.incomplete_dump().or(b.incomplete_dump()) {
         return Err(Error::CannotCompare(Box::new(finding.clone())));
     }
-    let unreadable: BTreeSet<&[u8]> = a.missed.iter().chain(&b.missed).map(|missed| &missed.path[..]).collect();
+    let unreadable: BTreeSet<&[u8]> =
+        a.unreadable().iter().chain(b.unreadable()).map(|warning| &warning.path[..]).collect();
     let has_gaps = !unreadable.is_empty() || a.git_ignores().is_some() || b.git_ignores().is_some();
-    let is_comparable = |&(old, new): &(Option<Id>, Option<Id>)| {
-        let (snapshot, id) = old.map(|id| (a, id)).or(new.map(|id| (b, id))).expect("one side has the path");
-        let path = snapshot.tree.path(id);
-        let is_tracked = snapshot.git_ignores().is_some_and(|ignores| ignores.tracks(&path));
-        let lacking = if old.is_none() { Some(a) } else { new.is_none().then_some(b) };
-        let is_ignored = lacking.is_some_and(|lacking| is_ignored(lacking, &path, snapshot.tree.node(id).is_dir()));
-        !path::prefixes(&path).any(|prefix| unreadable.contains(prefix)) && (is_tracked || !is_ignored)
+    let pairs = || pairs(a, b).filter(|pair| !has_gaps || is_comparable(a, b, pair, &unreadable));
+
+    let needs_reading = |pair: Pair<'_>| match pair {
+        Pair::Both(old, new) if old.size() > 0 && old.size() == new.size() => Some((old.id(), new.id())),
+        _ => None,
     };
-    let pairs = || pairs(a, b).filter(|pair| !has_gaps || is_comparable(pair));
-    let undecided = |(old, new): (Option<Id>, Option<Id>)| {
-        let (old, new) = old.zip(new)?;
-        let (one, other) = (a.tree.node(old), b.tree.node(new));
-        (one.size() > 0 && one.size() == other.size()).then_some((old, new))
-    };
-    let differing = content::differing(a, b, pairs().filter_map(undecided).collect())?;
-    let side = |snapshot: &Snapshot, id: Id| Side {
-        meta: snapshot.tree.node(id).meta(),
-        target: snapshot.tree.target(id).to_vec(),
-        id,
-    };
-    let change = |(old, new): (Option<Id>, Option<Id>)| {
-        let aspects = match (old, new) {
-            (Some(old), Some(new)) => match differing.get(&old) {
-                Some(Aspect::Unreadable) => vec![Aspect::Unreadable],
-                difference => compare((a, old), (b, new), difference.is_some(), options),
-            },
-            (Some(_), None) => vec![Aspect::Removed],
-            (None, _) => vec![Aspect::Added],
+    let differing = content::differing(a, b, pairs().filter_map(needs_reading).collect())?;
+
+    let mut changes = Vec::new();
+    for pair in pairs() {
+        let (aspects, old, new) = match &pair {
+            Pair::OnlyOld(old) => (vec![Aspect::Removed], Some(old), None),
+            Pair::OnlyNew(new) => (vec![Aspect::Added], None, Some(new)),
+            Pair::Both(old, new) => (compare(old, new, differing.get(&old.id()), options), Some(old), Some(new)),
         };
-        let path = aspects.first().and_then(|_| old.map(|id| a.tree.path(id)).or(new.map(|id| b.tree.path(id))))?;
-        Some(Change { path, aspects, old: old.map(|id| side(a, id)), new: new.map(|id| side(b, id)) })
-    };
-    let mut changes: Vec<Change> = pairs().filter_map(change).collect();
+        if !aspects.is_empty() {
+            let old = old.map(|entry| Side::of(a, entry.id()));
+            let new = new.map(|entry| Side::of(b, entry.id()));
+            changes.push(Change { path: pair.either().path().to_vec(), aspects, old, new });
+        }
+    }
     if !unreadable.is_empty() {
-        let unknown =
-            |path: &[u8]| Change { path: path.to_vec(), aspects: vec![Aspect::Unreadable], old: None, new: None };
-        changes.extend(unreadable.iter().copied().map(unknown));
+        for path in &unreadable {
+            changes.push(Change { path: path.to_vec(), aspects: vec![Aspect::Unreadable], old: None, new: None });
+        }
         changes.sort_by(|one, other| path::components(&one.path).cmp(path::components(&other.path)));
     }
     Ok(changes)
+}
+
+/// What the two snapshots have at one path.
+enum Pair<'a> {
+    OnlyOld(Entry<'a>),
+    OnlyNew(Entry<'a>),
+    Both(Entry<'a>, Entry<'a>),
+}
+
+impl<'a> Pair<'a> {
+    /// The old entry, or else the new one.
+    fn either(&self) -> &Entry<'a> {
+        let (Pair::OnlyOld(entry) | Pair::OnlyNew(entry) | Pair::Both(entry, _)) = self;
+        entry
+    }
+}
+
+/// The pair for each path, in the order of a walk.
+fn pairs<'a>(a: &'a Snapshot, b: &'a Snapshot) -> impl Iterator<Item = Pair<'a>> {
+    // Two files that were each taken as the top are compared whatever their names.
+    let are_files = a.is_one_file() && b.is_one_file();
+    let mut of_a = a.walk().peekable();
+    let mut of_b = b.walk().peekable();
+    iter::from_fn(move || {
+        let order = match (of_a.peek(), of_b.peek()) {
+            (Some(old), Some(new)) if are_files || old.path() == new.path() => Ordering::Equal,
+            (Some(old), Some(new)) => path::components(old.path()).cmp(path::components(new.path())),
+            (Some(_), None) => Ordering::Less,
+            (None, _) => Ordering::Greater,
+        };
+        Some(match order {
+            Ordering::Less => Pair::OnlyOld(of_a.next()?),
+            Ordering::Greater => Pair::OnlyNew(of_b.next()?),
+            Ordering::Equal => Pair::Both(of_a.next()?, of_b.next()?),
+        })
+    })
+}
+
+/// Whether both snapshots say something about the path of `pair`.
+fn is_comparable(a: &Snapshot, b: &Snapshot, pair: &Pair<'_>, unreadable: &BTreeSet<&[u8]>) -> bool {
+    let path = pair.either().path();
+    if path::prefixes(path).any(|prefix| unreadable.contains(prefix)) {
+        return false;
+    }
+    let (holding, lacking) = match pair {
+        Pair::Both(..) => return true,
+        Pair::OnlyOld(_) => (a, b),
+        Pair::OnlyNew(_) => (b, a),
+    };
+    let is_tracked = holding.git_ignores().is_some_and(|ignores| ignores.tracks(path));
+    is_tracked || !is_ignored(lacking, path, pair.either().is_dir())
 }
 
 /// Whether `snapshot` would have left `path` out for git's rules, so that its lack of it means nothing.
@@ -146,44 +134,39 @@ fn is_ignored(snapshot: &Snapshot, path: &[u8], is_dir: bool) -> bool {
     !ignores.tracks(path) && path::prefixes(path).any(|prefix| ignores.ignores(prefix, is_dir || prefix != path))
 }
 
-/// What each side has at each path.
-fn pairs<'a>(a: &'a Snapshot, b: &'a Snapshot) -> impl Iterator<Item = (Option<Id>, Option<Id>)> + 'a {
-    // Two files that were each taken as the top are compared whatever their names.
-    let are_files = a.is_one_file && b.is_one_file;
-    let (mut a, mut b) = (a.walk().peekable(), b.walk().peekable());
-    std::iter::from_fn(move || {
-        let order = match (a.peek(), b.peek()) {
-            (Some(old), Some(new)) if are_files || old.path() == new.path() => Ordering::Equal,
-            (Some(old), Some(new)) => path::components(old.path()).cmp(path::components(new.path())),
-            (Some(_), None) => Ordering::Less,
-            (None, next) => next.map(|_| Ordering::Greater)?,
-        };
-        Some((a.next_if(|_| order.is_le()).map(|entry| entry.id), b.next_if(|_| order.is_ge()).map(|entry| entry.id)))
-    })
-}
-
-fn compare(
-    (a, old): (&Snapshot, Id),
-    (b, new): (&Snapshot, Id),
-    bytes_differ: bool,
-    options: DiffOptions,
-) -> Vec<Aspect> {
-    let (one, other) = (a.tree.node(old).meta(), b.tree.node(new).meta());
+/// How two members differ, given what reading their bytes has shown.
+fn compare(old: &Entry<'_>, new: &Entry<'_>, of_bytes: Option<&Aspect>, options: DiffOptions) -> Vec<Aspect> {
+    let one = old.meta();
+    let other = new.meta();
+    if of_bytes == Some(&Aspect::Unreadable) {
+        return vec![Aspect::Unreadable];
+    }
     if one.kind != other.kind {
         return vec![Aspect::Type];
     }
-    let targets = (a.tree.target(old), b.tree.target(new));
-    let is_stored = !a.tree.node(old).is_implied() && !b.tree.node(new).is_implied();
-    let fractions_differ = one.mtime.nanos != other.mtime.nanos && one.mtime.nanos != 0 && other.mtime.nanos != 0;
+    let has_attributes = !old.is_implied() && !new.is_implied();
+    let has_modes = has_attributes && one.kind != Kind::Symlink;
     let aspects = [
-        (Aspect::Content, bytes_differ || one.size != other.size || one.device != other.device),
-        (
-            Aspect::Link,
-            targets.0 != targets.1 && !a.spellings(old).any(|one| b.spellings(new).any(|other| one == other)),
-        ),
-        (Aspect::Mode, is_stored && !options.ignore_modes && one.kind != Kind::Symlink && one.mode != other.mode),
-        (Aspect::Owner, is_stored && options.owners && (one.uid, one.gid) != (other.uid, other.gid)),
-        (Aspect::Time, is_stored && options.times && (one.mtime.secs != other.mtime.secs || fractions_differ)),
+        (Aspect::Content, of_bytes.is_some() || one.size != other.size || one.device != other.device),
+        (Aspect::Link, old.target() != new.target() && !have_one_meaning(old, new)),
+        (Aspect::Mode, has_modes && !options.ignore_modes && one.mode != other.mode),
+        (Aspect::Owner, has_attributes && options.owners && (one.uid, one.gid) != (other.uid, other.gid)),
+        (Aspect::Time, has_attributes && options.times && times_differ(one.mtime, other.mtime)),
     ];
     aspects.into_iter().filter_map(|(aspect, differs)| differs.then_some(aspect)).collect()
+}
+
+/// A fraction of a second counts only if both sides have one.
+fn times_differ(one: Time, other: Time) -> bool {
+    one.secs != other.secs || (one.nanos != other.nanos && one.nanos != 0 && other.nanos != 0)
+}
+
+/// Whether two symlinks have a text in common, counting the rebased form of each.
+fn have_one_meaning(one: &Entry<'_>, other: &Entry<'_>) -> bool {
+    let texts = |link: &Entry<'_>| match link.verdict() {
+        Verdict::Rebased(text) => vec![link.target().to_vec(), text],
+        _ => vec![link.target().to_vec()],
+    };
+    let of_other = texts(other);
+    texts(one).iter().any(|text| of_other.contains(text))
 }

@@ -1,14 +1,13 @@
 //! A change as a unified diff that `git apply` takes.
 
-use super::{Aspect, Change, Side};
-use crate::model::error::{Result, WithPath};
+use super::change::{Aspect, Change, Side};
+use crate::model::error::{Error, Result, WithPath};
 use crate::model::member::Kind;
 use crate::model::{limits, path};
 use crate::snapshot::Snapshot;
-use bstr::ByteSlice;
 use gix_index::validate::path::component;
 use similar::{ChangeTag, TextDiff};
-use std::io::Write;
+use std::io::{self, Write};
 use std::time::Duration;
 
 /// After this long on one file, the diff is still right but no longer the shortest.
@@ -29,37 +28,41 @@ pub struct FilePatch {
 }
 
 /// What git tracks of a member.
-struct Blob {
+struct Version {
     mode: &'static str,
     /// `None` if it is binary, or too long to show.
     text: Option<Vec<u8>>,
 }
 
-fn blob(
-    snapshot: &Snapshot,
-    side: Option<&Side>,
-    path: &[u8],
-    wants_text: bool,
-    in_the_way: bool,
-) -> Result<Option<Blob>> {
+/// How much of a file's text a patch needs.
+#[derive(Clone, Copy, PartialEq)]
+enum Text {
+    None,
+    UnlessBinary,
+    EvenBinary,
+}
+
+/// What git would track of `side`, which is nothing unless it is a file or a symlink.
+fn version(snapshot: &Snapshot, side: Option<&Side>, wanted: Text) -> io::Result<Option<Version>> {
     let Some(side) = side else { return Ok(None) };
-    let read = || {
-        let content = snapshot.opener().open(side.id)?;
-        let mut bytes = vec![0; content.meta.size.min(limits::PATCH_FILE) as usize];
-        content
-            .read_exact_at(&mut bytes, 0)
-            .map(|()| Some(bytes).filter(|bytes| in_the_way || bytes.find_byte(0).is_none()))
+    let mode = match side.meta.kind {
+        Kind::Symlink => "120000",
+        Kind::File if side.meta.mode & 0o100 != 0 => "100755",
+        Kind::File => "100644",
+        _ => return Ok(None),
     };
-    let mode = if side.meta.mode & 0o100 != 0 { "100755" } else { "100644" };
-    Ok(match side.meta.kind {
-        Kind::Symlink => {
-            Some(Blob { mode: "120000", text: Some(if wants_text { side.target.clone() } else { Vec::new() }) })
+    let text = match side.meta.kind {
+        _ if wanted == Text::None => Some(Vec::new()),
+        Kind::Symlink => Some(side.target.clone()),
+        _ if side.meta.size > limits::PATCH_FILE => None,
+        _ => {
+            let content = snapshot.opener().open(side.id)?;
+            let mut bytes = vec![0; content.meta.size.min(limits::PATCH_FILE) as usize];
+            content.read_exact_at(&mut bytes, 0)?;
+            (wanted == Text::EvenBinary || !bytes.contains(&0)).then_some(bytes)
         }
-        Kind::File if !wants_text => Some(Blob { mode, text: Some(Vec::new()) }),
-        Kind::File if side.meta.size > limits::PATCH_FILE => Some(Blob { mode, text: None }),
-        Kind::File => Some(Blob { mode, text: read().with_path(path)? }),
-        _ => None,
-    })
+    };
+    Ok(Some(Version { mode, text }))
 }
 
 /// A name as git writes it: in C quotes unless it is plain ASCII with no space.
@@ -86,40 +89,81 @@ fn is_refused_by_git(change: &Change) -> bool {
 
 /// Whether no patch can remove what A has at this path.
 fn stays(a: &Snapshot, change: &Change) -> bool {
-    let is_empty_dir = |old: &Side| old.meta.kind == Kind::Dir && a.tree.sorted(old.id).next().is_none();
+    let is_empty_dir = |old: &Side| old.meta.kind == Kind::Dir && a.entry(old.id).child_count() == 0;
     let stays = |old: &Side| {
         old.meta.kind.is_special() || old.meta.size > limits::PATCH_FILE || (is_empty_dir(old) && change.new.is_none())
     };
     change.old.as_ref().is_some_and(|old| stays(old) || is_refused_by_git(change))
 }
 
-/// The patch for each of the `changes` that [`diff`](super::diff) found between `a` and `b`.
+/// The patch for each of the `changes` that [`diff`](crate::diff) found from `a` to `b`.
+///
+/// A change that is from other snapshots, or from `b` to `a`, gives [`Error::ForeignChanges`].
 pub fn patches<'a>(
     a: &'a Snapshot,
     b: &'a Snapshot,
     changes: &'a [Change],
 ) -> impl Iterator<Item = Result<FilePatch>> + 'a {
-    // A change of type and what is below it: the old must all go before the new can come.
-    let (mut group_end, mut is_blocked) = (0, false);
+    let is_of =
+        |snapshot: &Snapshot, side: &Option<Side>| side.as_ref().is_none_or(|side| side.snapshot == snapshot.serial());
+    let are_theirs = changes.iter().all(|change| is_of(a, &change.old) && is_of(b, &change.new));
+    if are_theirs {
+        let with_text = || changes.iter().filter(|change| shows_text(change));
+        a.expect_reads(with_text().filter_map(|change| Some(change.old.as_ref()?.id)));
+        b.expect_reads(with_text().filter_map(|change| Some(change.new.as_ref()?.id)));
+    }
+    // A change of type and the changes below it are a group, in which the old must all go before the new can come.
+    let mut group_end = 0;
+    let mut group = Group::None;
     changes.iter().enumerate().map(move |(number, change)| {
-        if number >= group_end && change.aspects[0] == Aspect::Type {
-            let group =
-                changes[number..].iter().take_while(|other| path::strip_prefix(&other.path, &change.path).is_some());
-            (group_end, is_blocked) = (number + group.clone().count(), group.into_iter().any(|other| stays(a, other)));
+        if !are_theirs {
+            return Err(Error::ForeignChanges);
         }
-        patch(a, b, change, number < group_end, number < group_end && is_blocked)
+        if number >= group_end {
+            (group, group_end) = match change.aspects[0] {
+                Aspect::Type => group_at(a, changes, number),
+                _ => (Group::None, number),
+            };
+        }
+        patch(a, b, change, group)
     })
 }
 
-fn patch(a: &Snapshot, b: &Snapshot, change: &Change, in_the_way: bool, is_blocked: bool) -> Result<FilePatch> {
+/// Whether a change is, or is below, a change of type.
+#[derive(Clone, Copy, PartialEq)]
+enum Group {
+    None,
+    /// It is, and all that is old there can be removed. That takes the whole text, even of a binary file.
+    Replaced,
+    /// It is, but something old has to stay, so none of it can be applied.
+    Blocked,
+}
+
+/// The group of the change of type at `start`, and where that ends among the `changes`.
+fn group_at(a: &Snapshot, changes: &[Change], start: usize) -> (Group, usize) {
+    let is_below = |other: &&Change| path::strip_prefix(&other.path, &changes[start].path).is_some();
+    let end = start + changes[start..].iter().take_while(is_below).count();
+    let is_blocked = changes[start..end].iter().any(|other| stays(a, other));
+    (if is_blocked { Group::Blocked } else { Group::Replaced }, end)
+}
+
+/// Whether more than attributes have changed.
+fn shows_text(change: &Change) -> bool {
+    change.aspects[0] < Aspect::Mode
+}
+
+fn patch(a: &Snapshot, b: &Snapshot, change: &Change, group: Group) -> Result<FilePatch> {
     if change.aspects == [Aspect::Unreadable] {
         let text = format!("# unreadable: {}\n", quoted("", &change.path)).into_bytes();
         return Ok(FilePatch { text, ..FilePatch::default() });
     }
-    let (path, wants_text) = (&change.path, change.aspects[0] < Aspect::Mode);
-    let old = blob(a, change.old.as_ref(), path, wants_text, in_the_way)?;
-    let new = blob(b, change.new.as_ref(), path, wants_text, false)?;
-    let is_binary = [&old, &new].into_iter().flatten().any(|blob| blob.text.is_none());
+    let path = &change.path;
+    let text_of_new = if shows_text(change) { Text::UnlessBinary } else { Text::None };
+    let text_of_old = if shows_text(change) && group != Group::None { Text::EvenBinary } else { text_of_new };
+    let old = version(a, change.old.as_ref(), text_of_old).with_path(path)?;
+    let new = version(b, change.new.as_ref(), text_of_new).with_path(path)?;
+    let is_blocked = group == Group::Blocked;
+    let is_binary = [&old, &new].into_iter().flatten().any(|version| version.text.is_none());
     let is_omitted = (old.is_some() || new.is_some()) && (is_binary || is_blocked || is_refused_by_git(change));
     let mut patch = FilePatch { is_omitted, ..FilePatch::default() };
     match (&old, &new) {
@@ -143,9 +187,9 @@ fn patch(a: &Snapshot, b: &Snapshot, change: &Change, in_the_way: bool, is_block
 }
 
 impl FilePatch {
-    fn add(&mut self, path: &[u8], old: Option<&Blob>, new: Option<&Blob>) -> std::io::Result<()> {
-        fn text(blob: Option<&Blob>) -> &[u8] {
-            blob.and_then(|blob| blob.text.as_deref()).unwrap_or_default()
+    fn add(&mut self, path: &[u8], old: Option<&Version>, new: Option<&Version>) -> std::io::Result<()> {
+        fn text(version: Option<&Version>) -> &[u8] {
+            version.and_then(|version| version.text.as_deref()).unwrap_or_default()
         }
         let modes = match (old, new) {
             (None, Some(new)) => format!("new file mode {}\n", new.mode),
@@ -168,8 +212,9 @@ impl FilePatch {
             new.map_or("/dev/null", |_| &names.1)
         )?;
         // Split here, since the library would also end a line at a lone carriage return, which git does not.
-        let lines = |blob| text(blob).split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>();
-        let (old, new) = (lines(old), lines(new));
+        let lines = |version| text(version).split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>();
+        let old = lines(old);
+        let new = lines(new);
         let diff = TextDiff::configure().timeout(PATIENCE).diff_slices(&old, &new);
         for hunk in diff.unified_diff().iter_hunks() {
             writeln!(self.text, "{}", hunk.header())?;

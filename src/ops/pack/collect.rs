@@ -1,27 +1,20 @@
-//! One go at writing the archive: taking its pieces in order, and keeping the accounts.
+//! Taking the pieces of the archive in order, writing them out, and keeping the accounts.
 
+use super::attempt::{AttemptError, Chance};
 use super::compress::Framing;
+use super::options::{OnChange, PackReport};
 use super::output::Sink;
 use super::pieces::{Maker, Piece};
 use super::plan::{Plan, omitted_path};
 use super::tasks::{self, OpenFile, Reading, Task};
-use super::{AttemptError, OnChange, PackReport};
 use crate::model::record::{PackRecord, Text};
 use crate::model::warning::{Warning, WarningCode};
+use crate::snapshot::read_many;
 use crate::tar::write;
 use crate::tree::Id;
-use crate::work::parallel::{self, Buffers};
+use crate::work::buffers::Buffers;
 use sha2::{Digest, Sha256};
 use std::collections::VecDeque;
-
-/// What can still be done if this go does not come out right.
-#[derive(Clone, Copy)]
-pub struct Chance {
-    /// Whether the output can be written anew, which a stream cannot.
-    pub can_start_over: bool,
-    /// Whether a long file that changes is worth another go.
-    pub reads_again: bool,
-}
 
 struct Collector<'a, 's> {
     plan: &'a Plan<'a>,
@@ -37,9 +30,9 @@ struct Collector<'a, 's> {
 }
 
 pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<PackReport, AttemptError> {
-    let (options, buffers) = (plan.options, Buffers::default());
-    let threads = options.threads.unwrap_or_else(parallel::threads);
-    plan.snapshot.monitor.expect("packing", plan.size);
+    let options = plan.options;
+    let buffers = Buffers::default();
+    plan.snapshot.monitor().expect("packing", plan.size);
     let mut collector = Collector {
         plan,
         sink,
@@ -54,10 +47,13 @@ pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<Pac
     collector.emit(collector.framing.header(), 0)?;
     let mut maker = Maker::new(plan, &buffers);
     let new_maker = || Maker::new(plan, &buffers);
-    parallel::ordered(tasks::all(plan), (threads, threads + 2), new_maker, Maker::make, |piece| {
+    plan.snapshot.expect_reads(plan.members().filter(|&id| plan.has_data(id)));
+    read_many::in_given_order(tasks::all(plan), options.threads, new_maker, Maker::make, |piece| {
         let mut pending = VecDeque::from(collector.take(piece?)?);
         while let Some(task) = pending.pop_front() {
-            collector.take(maker.make(task)?)?.into_iter().rev().for_each(|task| pending.push_front(task));
+            for rest in collector.take(maker.make(task)?)?.into_iter().rev() {
+                pending.push_front(rest);
+            }
         }
         Ok::<(), AttemptError>(())
     })?;
@@ -93,7 +89,9 @@ impl<'a> Collector<'a, '_> {
         self.report.tar_size += tar.len() as u64;
         self.report.remarks.extend(piece.warnings);
         self.plan.require_within_quotas(self.report.members, self.report.size)?;
-        self.digest.iter_mut().for_each(|digest| digest.update(tar));
+        if let Some(digest) = &mut self.digest {
+            digest.update(tar);
+        }
         match piece.compressed {
             Some(compressed) => {
                 self.framing.add(&compressed, tar.len());

@@ -1,8 +1,7 @@
 //! Compressing each piece on its own, as DEFLATE blocks that end in a full flush, or as one zstd frame.
 
-use super::PackOptions;
-use super::pieces::Filling;
-use crate::compress::gzip_pieces::{self, PieceTable};
+use super::filling::Filling;
+use crate::compress::codec::gzip::pieces::{self, PieceTable};
 use crate::model::error::{InvalidOption, Result};
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
@@ -53,7 +52,7 @@ impl Framing {
     }
 
     pub fn header(&self) -> &'static [u8] {
-        if self.0.is_some() { &gzip_pieces::HEADER } else { &[] }
+        if self.0.is_some() { &pieces::HEADER } else { &[] }
     }
 
     /// Notes the next piece, which holds `len` bytes of the tar.
@@ -76,12 +75,8 @@ pub struct Compressor {
 }
 
 impl Compressor {
-    pub fn new(options: &PackOptions) -> Self {
-        Compressor {
-            compression: options.compression,
-            level: options.compression.level(options.level).unwrap_or(1),
-            zstd: None,
-        }
+    pub fn new(compression: Compression, level: i32) -> Self {
+        Compressor { compression, level, zstd: None }
     }
 
     /// `None` if the output is the tar itself.

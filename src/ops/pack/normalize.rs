@@ -1,27 +1,30 @@
 //! A member as it is written: without what is not preserved, and so that nobody gains by that.
 
-use super::plan::Plan;
+use super::options::PackOptions;
 use crate::model::acl::{self, Acl};
-use crate::model::member::{Kind, Member, Meta, Time, Xattrs};
+use crate::model::member::{Kind, Member, Time};
 use crate::model::warning::Warning;
-use crate::tree::Id;
 
-impl Plan<'_> {
-    /// `id` as it is written, given its attributes, but for its holes. What it loses goes to `remarks`.
-    pub fn member(&self, id: Id, meta: Meta, xattrs: Xattrs, warnings: &mut Vec<Warning>) -> Member {
-        let (tree, preserve) = (&self.snapshot.tree, self.options.preserve);
-        let first = self.first_name(id);
-        let link = first.map_or_else(|| self.target(id).to_vec(), |first| tree.path(first));
-        let mut member =
-            Member { path: tree.path(id), meta, xattrs, link, hard_link: first.is_some(), ..Member::default() };
+pub struct Normalizer<'a> {
+    pub options: &'a PackOptions,
+    /// The user and the group of the top, who stand for whoever will hold the tree.
+    pub top_owner: (u32, u32),
+}
+
+impl Normalizer<'_> {
+    /// Takes from `member` what is not preserved, but for its holes. What it loses goes to `warnings`.
+    pub fn apply(&self, mut member: Member, is_implied: bool, warnings: &mut Vec<Warning>) -> Member {
+        let preserve = self.options.preserve;
+        let meta = member.meta;
         if meta.kind == Kind::Symlink {
             // Linux has no other mode for a link, so an archive and its extracted directory must agree on this one.
             member.meta.mode = 0o777;
-        } else if !tree.node(id).is_implied() {
+        } else if !is_implied {
             self.narrow(&mut member, warnings);
         }
         if !preserve.owners {
-            (member.meta.uid, member.meta.gid) = (0, 0);
+            member.meta.uid = 0;
+            member.meta.gid = 0;
             if member.meta.unprivileged_mode() != member.meta.mode {
                 member.meta.mode = member.meta.unprivileged_mode();
                 warnings.push(Warning::set_id(&member.path));
@@ -45,7 +48,8 @@ impl Plan<'_> {
 
     /// Takes from the mode, and from an ACL that is kept, what the loss of owners or of the ACL would hand to others.
     fn narrow(&self, member: &mut Member, warnings: &mut Vec<Warning>) {
-        let (preserve, meta) = (self.options.preserve, member.meta);
+        let preserve = self.options.preserve;
+        let meta = member.meta;
         let before = Acl::of(meta.mode, &member.xattrs);
         let mut access = before.clone();
         if !preserve.owners {

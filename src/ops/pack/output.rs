@@ -1,6 +1,6 @@
 //! Where the archive goes: a file that appears whole or not at all, or a stream.
 
-use super::AttemptError;
+use super::attempt::AttemptError;
 use crate::host::{self, NewFile};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::path;
@@ -133,7 +133,8 @@ impl Sink<'_> {
         let len = self.unsynced.end - self.unsynced.start;
         if let Some(file) = self.file.filter(|_| len >= WRITEBACK) {
             host::sys::start_writeback(file, self.unsynced.start, len);
-            // What is on disk by now need not push other things out of memory, and its pages are the cheapest to use again.
+            // What is on disk by now need not push other things out of memory, and its pages are the cheapest to use
+            // again.
             let behind = |runs: u64| self.unsynced.start.saturating_sub(runs * WRITEBACK);
             if let Some(len) = NonZeroU64::new(behind(2) - behind(16)) {
                 let _ = rustix::fs::fadvise(file, behind(16), Some(len), Advice::DontNeed);

@@ -1,49 +1,21 @@
 //! Making one piece of the archive: reading its files, and compressing it.
 
+use super::attempt::TRIES;
 use super::compress::{Compressed, Compressor};
+use super::filling::Filling;
+use super::options::OnChange;
 use super::plan::Plan;
 use super::tasks::{OpenFile, Reading, Task};
-use super::{OnChange, TRIES};
 use crate::model::error::{Result, WithPath, skip_unreadable};
 use crate::model::member::{Kind, Member, Xattrs};
 use crate::model::trouble::is_own_trouble;
 use crate::model::warning::{Warning, WarningCode};
-use crate::snapshot::Opener;
+use crate::snapshot::content::Opener;
 use crate::tar::write;
 use crate::tree::Id;
-use crate::work::parallel::Buffers;
+use crate::work::buffers::Buffers;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// A buffer that is filled from the front. It never shrinks, so that using it again does not clear it again.
-#[derive(Default)]
-pub struct Filling {
-    buffer: Vec<u8>,
-    pub len: usize,
-}
-
-impl Filling {
-    fn new(buffers: &Buffers) -> Self {
-        Filling { buffer: buffers.take_any(), len: 0 }
-    }
-
-    /// Adds `count` bytes, with any contents, to be overwritten.
-    pub fn grow(&mut self, count: usize) -> &mut [u8] {
-        self.len += count;
-        if self.buffer.len() < self.len {
-            self.buffer.resize(self.len, 0);
-        }
-        &mut self.buffer[self.len - count..self.len]
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.len]
-    }
-
-    pub fn into_inner(self) -> Vec<u8> {
-        self.buffer
-    }
-}
 
 #[derive(Default)]
 pub struct Piece<'a> {
@@ -77,7 +49,7 @@ impl<'a> Maker<'a> {
             plan,
             buffers,
             opener: plan.snapshot.opener(),
-            compressor: Compressor::new(plan.options),
+            compressor: Compressor::new(plan.options.compression, plan.level),
             header: Vec::new(),
         }
     }
@@ -85,7 +57,7 @@ impl<'a> Maker<'a> {
     pub fn make(&mut self, task: Task<'a>) -> Result<Piece<'a>> {
         let mut piece = Piece { tar: Filling::new(self.buffers), ..Piece::default() };
         match task {
-            Task::Lost(id, error) => piece.lost.push((id, skip_unreadable(&self.plan.snapshot.tree.path(id), error)?)),
+            Task::Lost(id, error) => piece.lost.push((id, skip_unreadable(&self.plan.snapshot.path_of(id), error)?)),
             Task::Trailer(bytes) => piece.tar.grow(bytes.len()).copy_from_slice(&bytes),
             Task::Slice(file, range) => {
                 let data = self.add_data(&mut piece, &file, range.clone())?;
@@ -104,11 +76,11 @@ impl<'a> Maker<'a> {
     }
 
     fn add_members(&mut self, piece: &mut Piece<'a>, ids: &[Id], last: bool) -> Result<()> {
-        let tree = &self.plan.snapshot.tree;
+        let snapshot = self.plan.snapshot;
         for (number, &id) in ids.iter().enumerate() {
             if !self.plan.has_data(id) {
                 let xattrs = self.xattrs(id, &mut piece.warnings)?;
-                let member = self.plan.member(id, tree.node(id).meta(), xattrs, &mut piece.warnings);
+                let member = self.plan.member(id, snapshot.entry(id).meta(), xattrs, &mut piece.warnings);
                 self.add_header(piece, &member);
             } else if let Some(long) = self.add_file(piece, id)? {
                 let others = Task::Members { ids: ids[number + 1..].to_vec(), last };
@@ -124,7 +96,8 @@ impl<'a> Maker<'a> {
 
     /// Adds a short file, reading it again if it changes meanwhile. Returns it unread if it no longer fits the piece.
     fn add_file(&mut self, piece: &mut Piece<'a>, id: Id) -> Result<Option<OpenFile<'a>>> {
-        let (before, mut tries) = ((piece.tar.len, piece.members, piece.size, piece.read), 0);
+        let before = (piece.tar.len, piece.members, piece.size, piece.read);
+        let mut tries = 0;
         loop {
             let file = match OpenFile::open(self.plan, &mut self.opener, id) {
                 Ok(file) if piece.read + file.stored > 3 * self.plan.options.compression.piece() => {
@@ -132,7 +105,7 @@ impl<'a> Maker<'a> {
                 }
                 Ok(file) => file,
                 Err(error) => {
-                    piece.lost.push((id, skip_unreadable(&self.plan.snapshot.tree.path(id), error)?));
+                    piece.lost.push((id, skip_unreadable(&self.plan.snapshot.path_of(id), error)?));
                     return Ok(None);
                 }
             };
@@ -159,18 +132,22 @@ impl<'a> Maker<'a> {
 
     /// The xattrs of a member that has no data. A link has no ACL, so its are read only if they are to be kept.
     fn xattrs(&mut self, id: Id, warnings: &mut Vec<Warning>) -> Result<Xattrs> {
-        let (tree, is_wanted) = (&self.plan.snapshot.tree, self.plan.options.preserve.xattrs);
-        if tree.node(id).kind() == Kind::Symlink && !is_wanted {
+        let snapshot = self.plan.snapshot;
+        let is_wanted = self.plan.options.preserve.xattrs;
+        if snapshot.entry(id).kind() == Kind::Symlink && !is_wanted {
             return Ok(Xattrs::new());
         }
         match self.opener.xattrs(id) {
             Err(error) if !is_own_trouble(&error) => {
-                let warning =
-                    Warning::exception(&tree.path(id), WarningCode::Xattr, format!("its xattrs are left out: {error}"));
+                let warning = Warning::exception(
+                    &snapshot.path_of(id),
+                    WarningCode::Xattr,
+                    format!("its xattrs are left out: {error}"),
+                );
                 warnings.extend(is_wanted.then_some(warning));
                 Ok(Xattrs::new())
             }
-            read => read.with_path(&tree.path(id)),
+            read => read.with_path(&snapshot.path_of(id)),
         }
     }
 

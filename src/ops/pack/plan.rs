@@ -1,24 +1,27 @@
 //! Deciding which members are written and what each link says, on the captured graph alone.
 
-use super::{OnChange, PackOptions};
+use super::normalize::Normalizer;
+use super::options::{OnChange, PackOptions};
 use crate::model::code::Code;
 use crate::model::error::{Error, Result, skip_unreadable};
 use crate::model::finding::Finding;
-use crate::model::member::{Kind, Xattrs};
+use crate::model::member::{Kind, Member, Meta, Xattrs};
 use crate::model::path::{self, Escaped};
 use crate::model::record::{PackRecord, Text};
 use crate::model::strict;
 use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::Snapshot;
 use crate::tar::write::LONGEST_RECORD;
+use crate::tree::Id;
 use crate::tree::links::{self, OutsideLinks, Resolver, Subset, Verdict};
-use crate::tree::{Id, TOP, Walk};
 use hashbrown::{HashMap, HashSet};
 use std::path::Path;
 
 pub struct Plan<'a> {
     pub snapshot: &'a Snapshot,
     pub options: &'a PackOptions,
+    /// The level of compression.
+    pub level: i32,
     kept: Vec<bool>,
     rebased: HashMap<Id, Vec<u8>>,
     /// With hard links preserved, the first name of each member that is a later one.
@@ -48,10 +51,10 @@ impl<'a> Plan<'a> {
             let plan = Plan::without(snapshot, options, output, lost)?;
             let before = lost.len();
             for &id in plan.needed.iter().chain(plan.firsts.keys()) {
-                if snapshot.tree.node(id).kind() == Kind::File
+                if snapshot.entry(id).kind() == Kind::File
                     && let Err(error) = opener.open_whole(id)
                 {
-                    lost.insert(id, skip_unreadable(&snapshot.tree.path(id), error)?);
+                    lost.insert(id, skip_unreadable(&snapshot.path_of(id), error)?);
                 }
             }
             if lost.len() == before {
@@ -66,11 +69,11 @@ impl<'a> Plan<'a> {
         output: Option<&Path>,
         lost: &HashMap<Id, Warning>,
     ) -> Result<Self> {
-        let tree = &snapshot.tree;
         let warnings = snapshot.losses().into_iter().chain(lost.values().cloned()).collect();
         let mut plan = Plan {
             snapshot,
             options,
+            level: options.compression.level(options.level)?,
             kept: snapshot.selected(),
             rebased: HashMap::new(),
             firsts: HashMap::new(),
@@ -81,16 +84,19 @@ impl<'a> Plan<'a> {
             record: snapshot.full_record(),
             carrier: None,
         };
-        let source = snapshot.locations.first().filter(|_| snapshot.is_directory());
-        let own =
-            output.zip(source).and_then(|(output, source)| tree.lookup(path::bytes(output.strip_prefix(source).ok()?)));
-        lost.keys().chain(&own).for_each(|&id| plan.kept[id as usize] = false);
-        for id in tree.ids() {
-            let kind = tree.node(id).kind();
+        let source = snapshot.locations().first().filter(|_| snapshot.is_directory());
+        let own = output
+            .zip(source)
+            .and_then(|(output, source)| snapshot.id_of(path::bytes(output.strip_prefix(source).ok()?)));
+        for &id in lost.keys().chain(&own) {
+            plan.kept[id as usize] = false;
+        }
+        for id in snapshot.ids() {
+            let kind = snapshot.entry(id).kind();
             if plan.kept[id as usize] && !options.preserve.takes(kind) {
                 plan.kept[id as usize] = false;
                 plan.warnings.push(Warning::note(
-                    &tree.path(id),
+                    &snapshot.path_of(id),
                     WarningCode::SpecialFile,
                     format!("left out: it is a {}", kind.name()),
                 ));
@@ -106,7 +112,7 @@ impl<'a> Plan<'a> {
     /// A member that kept changing while it was first packed is no better in a repack.
     fn judge_torn_members(&mut self) -> Result<()> {
         for path in std::mem::take(&mut self.record.changing) {
-            let Some(id) = self.snapshot.tree.lookup(&path.0).filter(|&id| self.kept[id as usize]) else { continue };
+            let Some(id) = self.snapshot.id_of(&path.0).filter(|&id| self.kept[id as usize]) else { continue };
             let cause = "it kept changing when it was first packed";
             match self.options.on_change {
                 OnChange::Keep => _ = self.record.changing.insert(path),
@@ -121,36 +127,39 @@ impl<'a> Plan<'a> {
     }
 
     fn complete_record(&mut self) {
-        let (preserve, record) = (self.options.preserve, &mut self.record);
+        let preserve = self.options.preserve;
+        let record = &mut self.record;
         record.has_owners &= preserve.owners;
         record.top_owner = record.has_owners.then_some(self.top_owner);
         record.omitted.extend(self.warnings.iter().filter_map(omitted_path));
         if !record.is_empty() && record.encode().len() <= LONGEST_RECORD {
             let first = self.members().next();
-            self.carrier = first.map(|id| (id, self.snapshot.tree.path(id)));
+            self.carrier = first.map(|id| (id, self.snapshot.path_of(id)));
         }
     }
 
     fn judge_links(&mut self) -> Result<()> {
-        let (tree, roots, options) = (&self.snapshot.tree, &self.snapshot.roots, self.options);
-        let graph = Subset { tree, kept: &self.kept };
+        let snapshot = self.snapshot;
+        let roots = self.snapshot.roots();
+        let options = self.options;
+        let graph = Subset { whole: snapshot.graph(), kept: &self.kept };
         let mut resolver = Resolver::new(roots.all());
         let mut skipped = Vec::new();
-        for link in tree.ids().filter(|&id| self.kept[id as usize] && tree.node(id).kind() == Kind::Symlink) {
-            let target = tree.target(link);
+        for link in snapshot.ids().filter(|&id| self.kept[id as usize] && snapshot.entry(id).kind() == Kind::Symlink) {
+            let target = snapshot.entry(link).target();
             let (code, fault) = match (resolver.verdict(&graph, link), resolver.end(&graph, link)) {
                 (Verdict::Inside, _) => continue,
-                (Verdict::Outside(_), _) => (WarningCode::OutsideLink, links::outside_link(tree, link)),
+                (Verdict::Outside(_), _) => (WarningCode::OutsideLink, links::outside_link(snapshot.graph(), link)),
                 (Verdict::Rebased(_), Some(_)) if options.preserve.links && options.strict => {
                     let finding = Finding::new(Code::UnportableLink, links::unportable_link(target));
-                    return Err(Error::NotStrict(Box::new(finding.with_member(&tree.path(link)))));
+                    return Err(Error::NotStrict(Box::new(finding.with_member(&snapshot.path_of(link)))));
                 }
                 // The archive of a root filesystem is one too, so there an absolute link is right as it stands.
                 (Verdict::Rebased(_), Some(_)) if !options.strict && roots.is_only_inferred(target) => continue,
                 (Verdict::Rebased(_), None) if !options.strict && roots.include_slash() => continue,
                 (Verdict::Rebased(_), Some(_)) if options.preserve.links => continue,
                 (Verdict::Rebased(text), Some(end)) => {
-                    self.warnings.push(Warning::rebased(&tree.path(link), target, &text));
+                    self.warnings.push(Warning::rebased(&snapshot.path_of(link), target, &text));
                     self.rebased.insert(link, text);
                     self.needed.insert(end);
                     continue;
@@ -163,7 +172,7 @@ impl<'a> Plan<'a> {
             let message = match options.outside_links {
                 OutsideLinks::Skip => {
                     skipped.push(link);
-                    self.record.omitted.insert(Text(tree.path(link)));
+                    self.record.omitted.insert(Text(snapshot.path_of(link)));
                     format!("left out: {fault}")
                 }
                 OutsideLinks::Keep if !options.strict => {
@@ -171,51 +180,56 @@ impl<'a> Plan<'a> {
                 }
                 _ => {
                     let suggested_root = self.snapshot.suggested_root();
-                    return Err(Error::CannotPackLink { link: tree.path(link), cause: fault, suggested_root });
+                    return Err(Error::CannotPackLink { link: snapshot.path_of(link), cause: fault, suggested_root });
                 }
             };
-            self.warnings.push(Warning::note(&tree.path(link), code, message));
+            self.warnings.push(Warning::note(&snapshot.path_of(link), code, message));
         }
         // No proof used one of these: a walk through such a link ends at no member.
-        skipped.into_iter().for_each(|link| self.kept[link as usize] = false);
+        for link in skipped {
+            self.kept[link as usize] = false;
+        }
         Ok(())
     }
 
     /// Goes through what will be written: finds the hard links, and applies `strict` and the quotas.
     fn account(&mut self) -> Result<()> {
-        let (tree, options) = (&self.snapshot.tree, self.options);
-        let (mut files, mut firsts, mut warnings) = (HashMap::new(), HashMap::new(), Vec::new());
-        let (mut members, mut size) = (0, 0u64);
+        let snapshot = self.snapshot;
+        let options = self.options;
+        let mut files = HashMap::new();
+        let mut firsts = HashMap::new();
+        let mut warnings = Vec::new();
+        let mut members = 0;
+        let mut size = 0u64;
         for id in self.members() {
-            let node = tree.node(id);
-            let first = if node.nlink > 1 && !node.is_dir() {
-                *files.entry((node.inode, self.target(id))).or_insert(id)
-            } else {
-                id
-            };
+            let entry = snapshot.entry(id);
+            let first =
+                if entry.is_hard_linked() { *files.entry((entry.inode(), self.target(id))).or_insert(id) } else { id };
             let is_link = first != id && options.preserve.hardlinks;
             if is_link {
                 firsts.insert(id, first);
             } else if first != id {
                 warnings.push(Warning::note(
-                    &tree.path(id),
+                    &snapshot.path_of(id),
                     WarningCode::HardLink,
-                    format!("the hard link to {} is now a copy", Escaped(&tree.path(first))),
+                    format!("the hard link to {} is now a copy", Escaped(&snapshot.path_of(first))),
                 ));
             }
             if options.strict {
-                let mut member = self.member(id, node.meta(), Xattrs::new(), &mut Vec::new());
+                let mut member = self.member(id, entry.meta(), Xattrs::new(), &mut Vec::new());
                 member.hard_link = is_link;
                 if let Some(finding) = strict::findings(&member).into_iter().next() {
                     return Err(Error::NotStrict(Box::new(finding)));
                 }
             }
-            (members, size) = (members + 1, size.saturating_add(if is_link { 0 } else { node.size() }));
+            members += 1;
+            size = size.saturating_add(if is_link { 0 } else { entry.size() });
         }
         drop(files);
         self.needed.extend(firsts.values());
         self.warnings.extend(warnings);
-        (self.firsts, self.size) = (firsts, size);
+        self.firsts = firsts;
+        self.size = size;
         self.require_within_quotas(members, size)
     }
 
@@ -232,7 +246,7 @@ impl<'a> Plan<'a> {
 
     /// The members to write, in their order.
     pub fn members(&self) -> impl Iterator<Item = Id> + Send + '_ {
-        let mut walk = Walk::new(&self.snapshot.tree, TOP);
+        let mut walk = self.snapshot.walk_all();
         std::iter::from_fn(move || {
             loop {
                 match walk.next()? {
@@ -243,22 +257,31 @@ impl<'a> Plan<'a> {
         })
     }
 
-    pub fn target(&self, id: Id) -> &[u8] {
-        self.rebased.get(&id).map_or_else(|| self.snapshot.tree.target(id), Vec::as_slice)
+    /// `id` as it is written, given its attributes, but for its holes. What it loses goes to `warnings`.
+    pub fn member(&self, id: Id, meta: Meta, xattrs: Xattrs, warnings: &mut Vec<Warning>) -> Member {
+        let first_name = self.firsts.get(&id);
+        let link = match first_name {
+            Some(&first) => self.snapshot.path_of(first),
+            None => self.target(id).to_vec(),
+        };
+        let path = self.snapshot.path_of(id);
+        let member = Member { path, meta, xattrs, link, hard_link: first_name.is_some(), ..Member::default() };
+        let normalizer = Normalizer { options: self.options, top_owner: self.top_owner };
+        normalizer.apply(member, self.snapshot.entry(id).is_implied(), warnings)
+    }
+
+    /// The text that the symlink `id` is written with.
+    fn target(&self, id: Id) -> &[u8] {
+        self.rebased.get(&id).map_or_else(|| self.snapshot.entry(id).target(), Vec::as_slice)
     }
 
     /// Whether `id` is written with data.
     pub fn has_data(&self, id: Id) -> bool {
-        self.snapshot.tree.node(id).kind() == Kind::File && !self.firsts.contains_key(&id)
-    }
-
-    /// The member that `id` is written as a hard link to.
-    pub fn first_name(&self, id: Id) -> Option<Id> {
-        self.firsts.get(&id).copied()
+        self.snapshot.entry(id).kind() == Kind::File && !self.firsts.contains_key(&id)
     }
 }
 
-/// The path of the member that `remark` leaves out, if that is still there to be spared.
+/// The path of the member that `warning` leaves out, if that is still there to be spared.
 pub fn omitted_path(warning: &Warning) -> Option<Text> {
     matches!(warning.code, WarningCode::Unreadable | WarningCode::SpecialFile | WarningCode::Skipped)
         .then(|| Text(warning.path.clone()))

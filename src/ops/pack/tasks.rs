@@ -1,14 +1,14 @@
 //! Cutting the archive into pieces before it is written. Where the cuts fall depends on the members alone.
 
 use super::plan::Plan;
-use crate::blob::fit;
+use crate::model::bytes::clamp_len;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::hint::Hint;
 use crate::model::limits;
 use crate::model::member::{Extent, Member};
-use crate::model::tar_block::SIZE;
 use crate::model::warning::{Warning, WarningCode};
-use crate::snapshot::{Content, Opener};
+use crate::snapshot::content::{Content, Opener};
+use crate::tar::block::SIZE;
 use crate::tree::Id;
 use std::io;
 use std::ops::Range;
@@ -54,22 +54,25 @@ pub enum Reading {
 
 impl<'a> OpenFile<'a> {
     pub fn open(plan: &Plan<'a>, opener: &mut Opener<'a>, id: Id) -> io::Result<Self> {
-        let (content, node, preserve) = (opener.open_whole(id)?, plan.snapshot.tree.node(id), plan.options.preserve);
+        let content = opener.open_whole(id)?;
+        let entry = plan.snapshot.entry(id);
+        let preserve = plan.options.preserve;
         let may_change_unstamped = content.may_change_unstamped();
         let mut warnings = Vec::new();
         let mut member = plan.member(id, content.meta, content.xattrs()?, &mut warnings);
         let mut stored = content.meta.size;
-        if node.is_sparse() {
+        if entry.is_sparse() {
             let extents = whole_blocks(content.data_ranges()?, stored);
             let data = extents.last().map_or(0, |last| last.stored + last.len);
             if data < stored && preserve.sparse && extents.len() < limits::EXTENTS {
-                (member.extents, stored) = (Some(extents), data);
+                member.extents = Some(extents);
+                stored = data;
             } else if data < stored {
                 let message = "its holes are written as zeros";
                 warnings.push(Warning::note(&member.path, WarningCode::Holes, message).with_hint(Hint::PreserveSparse));
             }
         }
-        let is_newer = (content.meta.size, content.meta.mtime) != (node.size(), node.meta().mtime);
+        let is_newer = (content.meta.size, content.meta.mtime) != (entry.size(), entry.meta().mtime);
         Ok(OpenFile { id, content, member, stored, is_newer, may_change_unstamped, has_shrunk: false.into(), warnings })
     }
 
@@ -90,16 +93,18 @@ impl<'a> OpenFile<'a> {
             if buffer.is_empty() {
                 break;
             }
-            let (part, rest) = buffer.split_at_mut(fit(buffer.len(), offset, extent.stored + extent.len));
+            let (part, rest) = buffer.split_at_mut(clamp_len(buffer.len(), offset..extent.stored + extent.len));
             self.read_contents(part, extent.start + offset - extent.stored)?;
-            (offset, buffer) = (offset + part.len() as u64, rest);
+            offset += part.len() as u64;
+            buffer = rest;
         }
         Ok(())
     }
 
     /// Judges what was read. `sum` gives its checksum, and is called only if the file may have changed.
     pub fn settle(&self, sum: impl FnOnce() -> u32) -> Result<Reading> {
-        let (path, size) = (&self.member.path, self.member.meta.size);
+        let path = &self.member.path;
+        let size = self.member.meta.size;
         let change = self.content.change().with_path(path)?;
         let grew = change.is_some_and(|(opened, now)| now.size > opened.size);
         let is_rewritten = change.is_some_and(|(opened, now)| !grew && !now.same_contents(&opened));
@@ -141,9 +146,9 @@ impl<'a> OpenFile<'a> {
     }
 
     fn checksum(&self) -> io::Result<u32> {
-        let (mut hasher, mut buffer) = (crc32fast::Hasher::new(), vec![0; fit(1 << 20, 0, self.stored)]);
+        let (mut hasher, mut buffer) = (crc32fast::Hasher::new(), vec![0; clamp_len(1 << 20, 0..self.stored)]);
         for at in (0..self.stored).step_by(1 << 20) {
-            let part = &mut buffer[..fit(1 << 20, at, self.stored)];
+            let part = &mut buffer[..clamp_len(1 << 20, at..self.stored)];
             self.read(part, at)?;
             hasher.update(part);
         }
@@ -152,7 +157,8 @@ impl<'a> OpenFile<'a> {
 
     /// A task for each `piece` bytes of it; at least one, for the header.
     pub fn slices(self, piece: u64) -> impl Iterator<Item = Task<'a>> + Send {
-        let (stored, file) = (self.stored, Arc::new(self));
+        let stored = self.stored;
+        let file = Arc::new(self);
         (0..stored.max(1)).step_by(piece as usize).map(move |at| Task::Slice(file.clone(), at..stored.min(at + piece)))
     }
 }
@@ -161,7 +167,8 @@ impl<'a> OpenFile<'a> {
 fn whole_blocks(ranges: Vec<Range<u64>>, size: u64) -> Vec<Extent> {
     let mut extents: Vec<Extent> = Vec::new();
     for range in ranges {
-        let (start, end) = (range.start - range.start % SIZE as u64, range.end.next_multiple_of(SIZE as u64).min(size));
+        let start = range.start - range.start % SIZE as u64;
+        let end = range.end.next_multiple_of(SIZE as u64).min(size);
         let stored = extents.last().map_or(0, |last| last.stored + last.len);
         match extents.last_mut() {
             Some(last) if start <= last.start + last.len => last.len = end - last.start,
@@ -174,8 +181,10 @@ fn whole_blocks(ranges: Vec<Range<u64>>, size: u64) -> Vec<Extent> {
 /// Every task of the archive, in order. A long file is opened when its turn comes.
 pub fn all<'a>(plan: &'a Plan<'a>) -> impl Iterator<Item = Task<'a>> + Send {
     let piece = plan.options.compression.piece();
-    let size = move |id: Id| if plan.has_data(id) { plan.snapshot.tree.node(id).size() } else { 0 };
-    let (mut members, mut opener, mut ended) = (plan.members().peekable(), plan.snapshot.opener(), false);
+    let size = move |id: Id| if plan.has_data(id) { plan.snapshot.entry(id).size() } else { 0 };
+    let mut members = plan.members().peekable();
+    let mut opener = plan.snapshot.opener();
+    let mut ended = false;
     let next = move || -> Option<Box<dyn Iterator<Item = Task<'a>> + Send>> {
         if let Some(id) = members.next_if(|&id| size(id) > piece) {
             return Some(match OpenFile::open(plan, &mut opener, id) {
@@ -183,7 +192,8 @@ pub fn all<'a>(plan: &'a Plan<'a>) -> impl Iterator<Item = Task<'a>> + Send {
                 Err(error) => Box::new([Task::Lost(id, error)].into_iter()),
             });
         }
-        let (mut ids, mut len) = (Vec::new(), 0);
+        let mut ids = Vec::new();
+        let mut len = 0;
         while let Some(id) = members.next_if(|&id| len < piece && size(id) <= piece) {
             len += SIZE as u64 + size(id).next_multiple_of(SIZE as u64);
             ids.push(id);

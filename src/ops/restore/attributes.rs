@@ -1,7 +1,6 @@
 //! Giving an inode a member's owner, xattrs, mode and time, and telling which of those it lacks.
 
-use super::owners::{Owners, Ownership};
-use super::plan::Plan;
+use super::plan::{Owners, Ownership, Plan};
 use crate::host;
 use crate::model::acl::{self, Acl};
 use crate::model::member::{Kind, Meta, SET_GROUP_ID, SET_ID, Xattrs};
@@ -107,7 +106,7 @@ impl Attributes<'_> {
     /// Who may use it, if it belongs to `owner`.
     fn access(&self, owner: (u32, u32)) -> Acl {
         let mut access = Acl::of(self.meta.mode, &self.xattrs);
-        if self.plan.snapshot.record.has_owners {
+        if self.plan.snapshot.record().has_owners {
             let top = self.plan.top_owner;
             if self.meta.uid != owner.0 && self.meta.uid != top.0 {
                 access.lose_owner(self.meta.uid);
@@ -136,7 +135,8 @@ impl Attributes<'_> {
         let is_surplus = |name: &&Vec<u8>| self.restores(name) && !is_stored(name) && self.plan.records_xattr(name);
         // An earlier run may have given it the present time.
         let is_touched = self.plan.options.touch && self.meta.kind != Kind::Dir;
-        let (stored, now) = (self.meta.mtime, found.mtime);
+        let stored = self.meta.mtime;
+        let now = found.mtime;
         Differences {
             owner: owner != (found.uid, found.gid),
             access: self.meta.kind != Kind::Symlink && !self.has_access(found, found_xattrs, owner),
@@ -149,7 +149,7 @@ impl Attributes<'_> {
 
     /// Whether the mode and the ACL that were found are those to restore, or would have been stored as they are.
     fn has_access(&self, found: &Meta, found_xattrs: &Xattrs, owner: (u32, u32)) -> bool {
-        let has_owners = self.plan.snapshot.record.has_owners;
+        let has_owners = self.plan.snapshot.record().has_owners;
         let special_bits = (if has_owners { found.mode } else { found.unprivileged_mode() }) & !0o777;
         if ![self.special_bits(owner), self.meta.mode & !0o777].contains(&special_bits) {
             return false;
@@ -173,13 +173,13 @@ impl Attributes<'_> {
         wanted.contains(&access)
     }
 
-    /// Gives the inode at `handle` those of them that are `due`. What it does not get goes to `remarks`.
+    /// Gives the inode at `handle` those of them that are `due`. What it does not get goes to `warnings`.
     pub fn apply(&self, handle: Handle<'_>, due: &Differences, warnings: &mut Vec<Warning>) -> io::Result<()> {
         let mut notes = Notes { attributes: self, warnings };
         let before = handle.meta()?;
         // First, because changing the owner clears setuid bits and capabilities.
         let owner = if due.owner { self.give_owner(handle, &before, &mut notes) } else { (before.uid, before.gid) };
-        if self.plan.snapshot.tree.node(self.id).is_implied() {
+        if self.plan.snapshot.entry(self.id).is_implied() {
             return Ok(());
         }
         if due.xattrs || !due.surplus.is_empty() {
@@ -203,7 +203,8 @@ impl Attributes<'_> {
     /// Returns the user and the group that it then has.
     fn give_owner(&self, handle: Handle<'_>, before: &Meta, notes: &mut Notes<'_>) -> (u32, u32) {
         let (uid, gid) = self.plan.ownership(self.id);
-        let (old, new) = ((before.uid, before.gid), (uid.unwrap_or(before.uid), gid.unwrap_or(before.gid)));
+        let old = (before.uid, before.gid);
+        let new = (uid.unwrap_or(before.uid), gid.unwrap_or(before.gid));
         if new == old {
             return old;
         }
@@ -247,7 +248,8 @@ impl Attributes<'_> {
 
     /// Whether an ACL that the inode has, or has inherited, would let in people whom the member did not.
     fn must_have_no_acl(&self, handle: Handle<'_>) -> bool {
-        let (plan, is_access) = (self.plan, |(name, _): &(Vec<u8>, Vec<u8>)| name == acl::ACCESS);
+        let plan = self.plan;
+        let is_access = |(name, _): &(Vec<u8>, Vec<u8>)| name == acl::ACCESS;
         if plan.records_xattr(acl::ACCESS) {
             return true;
         }
@@ -260,13 +262,15 @@ impl Attributes<'_> {
             return false;
         }
         // It inherits only if what it replaces had an ACL too.
-        let (mut beneath, path) = (host::Beneath::new(old_top), plan.path(self.id));
+        let mut beneath = host::Beneath::new(old_top);
+        let path = plan.path(self.id);
         let replaced = beneath.parent(&path).and_then(|(dir, name)| host::xattr::read(dir, name));
         !replaced.is_ok_and(|xattrs| xattrs.iter().any(is_access))
     }
 
     fn give_access(&self, handle: Handle<'_>, before: &Meta, owner: (u32, u32), notes: &mut Notes<'_>) {
-        let (plan, mut access) = (self.plan, self.access(owner));
+        let plan = self.plan;
+        let mut access = self.access(owner);
         let mut has_acl = false;
         if access.is_extended() {
             let set = handle.set_xattr(acl::ACCESS, &access.to_xattr());

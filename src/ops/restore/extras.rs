@@ -1,8 +1,9 @@
 //! Finding what the destination holds and the snapshot does not, and which of that is to go.
 
+use super::guards;
 use super::opened_up::OpenedUp;
-use super::plan::Plan;
-use super::{Action, guards};
+use super::plan::{Extra, Plan};
+use super::report::Action;
 use crate::host::{self, Beneath};
 use crate::model::error::{Result, WithPath};
 use crate::model::hint::Hint;
@@ -17,14 +18,6 @@ use hashbrown::HashSet;
 use rustix::fs::{Access, AtFlags, FileType};
 use rustix::io::Errno;
 use std::io;
-
-/// An entry of the destination that is to be removed.
-pub struct Extra {
-    pub path: Vec<u8>,
-    pub is_dir: bool,
-    /// The member that cannot be written until it is gone, because it is in a directory that has the member's name.
-    pub in_the_way_of: Option<Id>,
-}
 
 /// A directory that is still to be listed.
 #[derive(Default)]
@@ -58,18 +51,18 @@ struct Search<'a, 'p> {
 pub fn find(plan: &mut Plan<'_>, opened_up: &mut OpenedUp<'_>) -> Result<()> {
     let Some(top) = plan.dest.top else { return Ok(()) };
     let dest = path::bytes(plan.dest.given);
-    let repository = plan.snapshot.git_ignores().map(|_| HostRepository::around(plan.dest.real));
+    let repository = plan.snapshot.git_rules_of(plan.dest.real).with_path(dest)?;
     let mut search = Search {
         plan,
         beneath: Beneath::new(top),
         omissions: Omissions::new(&plan.snapshot.full_record()),
-        repository: repository.transpose().with_path(dest)?,
+        repository,
         candidates: Vec::new(),
         pending: vec![Visit { member: Some(TOP), ..Visit::default() }],
         warnings: Vec::new(),
     };
     while let Some(visit) = search.pending.pop() {
-        plan.snapshot.monitor.advance(0).with_path(dest)?;
+        plan.snapshot.monitor().advance(0).with_path(dest)?;
         search.visit(&visit, opened_up)?;
     }
     let Search { mut candidates, warnings, .. } = search;
@@ -124,7 +117,7 @@ impl Search<'_, '_> {
         }
         for (name, _) in names {
             let path = path::join(&visit.path, &name);
-            let member = visit.member.and_then(|dir| self.plan.snapshot.tree.child(dir, &name));
+            let member = visit.member.and_then(|dir| self.plan.snapshot.entry(dir).child_id(&name));
             let found = match member.and_then(|id| self.plan.found(id)) {
                 Some(found) => *found,
                 None => match self
@@ -173,7 +166,7 @@ impl Search<'_, '_> {
 
     /// Goes on into the directory that has the name of the member `id`.
     fn look_into_member(&mut self, id: Id, path: Vec<u8>) {
-        let is_dir = self.plan.snapshot.tree.node(id).is_dir();
+        let is_dir = self.plan.snapshot.entry(id).is_dir();
         match self.plan.action(id) {
             Some(Action::LeaveOut) => {}
             // One that was not asked for may still hold something that a glob takes.

@@ -1,6 +1,6 @@
-//! What `--replace` and `--delete` refuse, because they would delete what the user cannot have meant them to.
+//! What replacing and rolling back refuse, because they would delete what the user cannot have meant them to.
 
-use super::Existing;
+use super::options::Existing;
 use super::plan::Plan;
 use crate::host::mountinfo::{self, MountInfo};
 use crate::host::{self};
@@ -8,6 +8,7 @@ use crate::model::error::{Error, Result};
 use crate::model::obstacle::Obstacle;
 use crate::model::path;
 use crate::snapshot::Snapshot;
+use crate::snapshot::entry::Entry;
 use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
 use std::path::PathBuf;
@@ -35,7 +36,7 @@ pub fn require_whole_snapshot(plan: &Plan<'_>) -> Result<()> {
 /// The device and inode of all that `snapshot` is read from, and of the archives behind any of our mounts on the way.
 pub fn sources(snapshot: &Snapshot, mounts: &[MountInfo]) -> HashSet<(u64, u64)> {
     let mut sources = HashSet::new();
-    let mut pending: Vec<PathBuf> = snapshot.all_locations().cloned().collect();
+    let mut pending: Vec<PathBuf> = snapshot.locations().to_vec();
     while let Some(location) = pending.pop() {
         let Ok(stat) = rustix::fs::stat(&location) else { continue };
         if sources.insert((stat.st_dev, stat.st_ino)) {
@@ -52,18 +53,18 @@ pub fn require_no_slip(plan: &Plan<'_>) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    let tree = &plan.snapshot.tree;
-    if tree.sorted(TOP).next().is_none() {
+    let snapshot = plan.snapshot;
+    if snapshot.entry(TOP).child_count() == 0 {
         return Err(refusal(plan, Obstacle::EmptySnapshot));
     }
-    let in_common = |dir: Id| names.iter().filter(|(name, _)| tree.child(dir, name).is_some()).count();
+    let in_common = |dir: Id| names.iter().filter(|(name, _)| snapshot.entry(dir).child_id(name).is_some()).count();
     let real = path::bytes(plan.dest.real);
-    let named_alike = path::slashes(real).filter_map(|slash| tree.lookup(&real[slash + 1..]));
-    let only_dir = |&dir: &Id| tree.only_entry(dir).filter(|&id| tree.node(id).is_dir());
+    let named_alike = path::slashes(real).filter_map(|slash| snapshot.id_of(&real[slash + 1..]));
+    let only_dir = |&dir: &Id| snapshot.entry(dir).only_child().filter(Entry::is_dir).map(|entry| entry.id());
     let holding_all = std::iter::successors(only_dir(&TOP), only_dir);
-    let candidates = named_alike.chain(holding_all).filter(|&id| tree.node(id).is_dir());
+    let candidates = named_alike.chain(holding_all).filter(|&id| snapshot.entry(id).is_dir());
     match candidates.max_by_key(|&dir| in_common(dir)).filter(|&dir| in_common(dir) > in_common(TOP)) {
-        Some(dir) => Err(refusal(plan, Obstacle::LooksLikeSubdirectory(tree.path(dir)))),
+        Some(dir) => Err(refusal(plan, Obstacle::LooksLikeSubdirectory(snapshot.path_of(dir)))),
         None => Ok(()),
     }
 }

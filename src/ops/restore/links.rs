@@ -1,7 +1,7 @@
 //! Judging links against what the destination will really hold: the members to write, laid over what is there.
 
-use super::Action;
 use super::plan::Plan;
+use super::report::Action;
 use crate::host::{self, Beneath};
 use crate::model::error::{Error, Result};
 use crate::model::hint::Hint;
@@ -18,13 +18,15 @@ use std::cell::RefCell;
 
 /// Gives links their texts, and takes those that would lead outside out of the plan.
 pub fn judge(plan: &mut Plan<'_>) -> Result<()> {
-    let (snapshot, options, tree) = (plan.snapshot, plan.options, &plan.snapshot.tree);
+    let snapshot = plan.snapshot;
+    let options = plan.options;
     let keeps = options.outside_links.map_or(options.preserve.links, |how| how == OutsideLinks::Keep);
     let is_root = |root: &[u8]| host::real_path(path::host(root)).is_ok_and(|root| root == plan.dest.real);
-    let is_in_its_place = is_root(b"/") || snapshot.roots.given.as_deref().is_some_and(is_root);
+    let is_in_its_place = is_root(b"/") || snapshot.roots().given.as_deref().is_some_and(is_root);
     let mut beneath = plan.dest.top.map(Beneath::new);
     let mut stays_as_stored = |link: Id| {
-        let (path, text) = (plan.path(link), tree.target(link));
+        let path = plan.path(link);
+        let text = snapshot.entry(link).target();
         let is_there = |beneath: &mut Beneath<'_>| {
             let found =
                 beneath.parent(&path).and_then(|(dir, name)| Ok(rustix::fs::readlinkat(dir, name, Vec::new())?));
@@ -34,16 +36,16 @@ pub fn judge(plan: &mut Plan<'_>) -> Result<()> {
             || (plan.found_alike(link).is_some() && beneath.as_mut().is_some_and(is_there))
     };
     let mut links: Vec<Id> =
-        plan.written().filter(|&id| tree.node(id).kind() == Kind::Symlink && !stays_as_stored(id)).collect();
+        plan.written().filter(|&id| snapshot.entry(id).kind() == Kind::Symlink && !stays_as_stored(id)).collect();
     let mut outside = Vec::new();
     for &link in &links {
-        match snapshot.verdict(link) {
+        match snapshot.entry(link).verdict() {
             Verdict::Rebased(text) if !options.preserve.links => {
-                plan.warnings.push(Warning::rebased(&tree.path(link), tree.target(link), &text));
+                plan.warnings.push(Warning::rebased(&snapshot.path_of(link), snapshot.entry(link).target(), &text));
                 plan.rebased.insert(link, text);
             }
             // An absolute one may yet lead into the destination, if that is where the snapshot was taken.
-            Verdict::Outside(_) if !tree.target(link).starts_with(b"/") => outside.push(link),
+            Verdict::Outside(_) if !snapshot.entry(link).target().starts_with(b"/") => outside.push(link),
             _ => {}
         }
     }
@@ -54,10 +56,12 @@ pub fn judge(plan: &mut Plan<'_>) -> Result<()> {
     let roots: Vec<_> =
         given.as_deref().into_iter().chain([plan.dest.real]).map(|root| path::bytes(root).to_vec()).collect();
     let top = plan.dest.top.filter(|_| plan.action(TOP) == Some(Action::Merge));
-    // Leaving a link out uncovers whatever has its name, which others may lead through; so go round until none is left out.
+    // Leaving a link out uncovers whatever has its name, which others may lead through; so go round until none is left
+    // out.
     loop {
         for link in outside {
-            let (path, cause) = (tree.path(link), format!("{} the destination", links::outside_link(tree, link)));
+            let path = snapshot.path_of(link);
+            let cause = format!("{} the destination", links::outside_link(snapshot.graph(), link));
             let warning = match options.outside_links {
                 Some(OutsideLinks::Fail) => return Err(Error::CannotRestoreLink { link: path, cause }),
                 Some(_) => Warning::note(&path, WarningCode::OutsideLink, format!("left out: {cause}")),
@@ -105,11 +109,11 @@ struct Destination<'a> {
 impl Destination<'_> {
     /// `of_found` for something that was found, or `None` for a member.
     fn found<T>(&self, id: Id, of_found: impl FnOnce(&Found) -> T) -> Option<T> {
-        (id as usize).checked_sub(self.plan.snapshot.tree.len()).map(|number| of_found(&self.found.borrow()[number]))
+        (id as usize).checked_sub(self.plan.snapshot.id_count()).map(|number| of_found(&self.found.borrow()[number]))
     }
 
     fn look_up(&self, dir: Id, path: Vec<u8>) -> Option<Id> {
-        let tree = &self.plan.snapshot.tree;
+        let snapshot = self.plan.snapshot;
         let examined = self.beneath.borrow_mut().as_mut()?.parent(&path).and_then(|(handle, name)| {
             let kind = host::meta(&rustix::fs::statat(handle, name, AtFlags::SYMLINK_NOFOLLOW)?).kind;
             Ok((
@@ -131,7 +135,7 @@ impl Destination<'_> {
         };
         let mut found = self.found.borrow_mut();
         found.push(Found { parent: dir, path, kind, target });
-        Some((tree.len() + found.len() - 1) as Id)
+        Some((snapshot.id_count() + found.len() - 1) as Id)
     }
 }
 
@@ -139,7 +143,7 @@ impl Graph for Destination<'_> {
     fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
         let is_there = self.found(dir, |found| found.kind == Kind::Dir);
         if is_there.is_none() {
-            let member = self.plan.snapshot.tree.child(dir, name);
+            let member = self.plan.snapshot.entry(dir).child_id(name);
             if let Some(id) = member.filter(|&id| self.plan.writes(id) || self.plan.action(id) == Some(Action::Merge)) {
                 return Some(id);
             }
@@ -148,23 +152,23 @@ impl Graph for Destination<'_> {
             return None;
         }
         let path = path::join(
-            &self.found(dir, |found| found.path.clone()).unwrap_or_else(|| self.plan.snapshot.tree.path(dir)),
+            &self.found(dir, |found| found.path.clone()).unwrap_or_else(|| self.plan.snapshot.path_of(dir)),
             name,
         );
         *self.looked_up.borrow_mut().entry(path).or_insert_with_key(|path| self.look_up(dir, path.clone()))
     }
 
     fn parent(&self, id: Id) -> Id {
-        self.found(id, |found| found.parent).unwrap_or_else(|| self.plan.snapshot.tree.parent(id))
+        self.found(id, |found| found.parent).unwrap_or_else(|| self.plan.snapshot.graph().parent(id))
     }
 
     fn kind(&self, id: Id) -> Kind {
-        self.found(id, |found| found.kind).unwrap_or_else(|| self.plan.snapshot.tree.kind(id))
+        self.found(id, |found| found.kind).unwrap_or_else(|| self.plan.snapshot.graph().kind(id))
     }
 
     fn name(&self, id: Id) -> Cow<'_, [u8]> {
         self.found(id, |found| path::split(&found.path).1.to_vec().into())
-            .unwrap_or_else(|| self.plan.snapshot.tree.name(id).into())
+            .unwrap_or_else(|| self.plan.snapshot.entry(id).name().into())
     }
 
     fn target(&self, link: Id) -> Cow<'_, [u8]> {

@@ -1,6 +1,6 @@
 //! Letting ourselves into our own directories whose modes shut us out, for as long as a restore takes.
 
-use super::owners::own_groups;
+use crate::host::accounts::own_groups;
 use crate::host::{self, Beneath};
 use crate::model::member::SET_GROUP_ID;
 use crate::model::path;

@@ -1,62 +1,36 @@
 //! Deciding whom each member is to belong to.
 
-use super::plan::Plan;
+use super::options::Owner;
+use super::plan::{Owners, Ownership, Plan};
+use crate::host::accounts::own_groups;
 use crate::tree::{Id, TOP};
-use rustix::process::{getegid, geteuid, getgroups};
+use rustix::process::{getegid, geteuid};
 
-/// Whom restored members are to belong to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
-    /// The stored user and group, by number.
-    Stored,
-    /// Whoever runs the restore.
-    Me,
-    /// This user, and this group if one is given.
-    Given(u32, Option<u32>),
-}
-
-/// A user and a group. One that is `None` stays as the kernel makes it.
-pub type Ownership = (Option<u32>, Option<u32>);
-
-pub enum Owners {
-    Stored,
-    Fixed(Ownership),
-    /// The snapshot records none, so each node has those of what it replaces, or of its directory.
-    Inherited(Vec<Ownership>),
-    /// An ordinary user cannot give files away, but one that is replaced keeps its group.
-    GroupOfReplaced,
-}
-
-impl Owners {
-    pub fn choose(plan: &Plan<'_>) -> Owners {
-        match plan.options.owner {
-            Some(Owner::Stored) => Owners::Stored,
-            Some(Owner::Me) => Owners::Fixed((Some(geteuid().as_raw()), None)),
-            Some(Owner::Given(uid, gid)) => Owners::Fixed((Some(uid), gid)),
-            None if !plan.snapshot.record.has_owners => Owners::Inherited(inherit(plan)),
-            None if geteuid().is_root() || plan.options.preserve.owners => Owners::Stored,
-            None => Owners::GroupOfReplaced,
-        }
+/// Who is to own the members of `plan`.
+pub fn choose(plan: &Plan<'_>) -> Owners {
+    match plan.options.owner {
+        Some(Owner::Stored) => Owners::Stored,
+        Some(Owner::Me) => Owners::Fixed((Some(geteuid().as_raw()), None)),
+        Some(Owner::Given(uid, gid)) => Owners::Fixed((Some(uid), gid)),
+        None if !plan.snapshot.record().has_owners => Owners::Inherited(inherit(plan)),
+        None if geteuid().is_root() || plan.options.preserve.owners => Owners::Stored,
+        None => Owners::GroupOfReplaced,
     }
 }
 
-pub fn own_groups() -> Vec<u32> {
-    getgroups().into_iter().flatten().chain([getegid()]).map(|gid| gid.as_raw()).collect()
-}
-
 fn inherit(plan: &Plan<'_>) -> Vec<Ownership> {
-    let tree = &plan.snapshot.tree;
+    let snapshot = plan.snapshot;
     let is_root = geteuid().is_root();
     let own_groups = own_groups();
     let as_far_as_we_may =
         |uid: u32, gid: u32| (is_root.then_some(uid), (is_root || own_groups.contains(&gid)).then_some(gid));
     let nearest = plan.dest.real.ancestors().find_map(|dir| rustix::fs::stat(dir).ok());
-    let mut owners = vec![(None, None); tree.len()];
+    let mut owners = vec![(None, None); snapshot.id_count()];
     owners[TOP as usize] = nearest.map_or((None, None), |dir| as_far_as_we_may(dir.st_uid, dir.st_gid));
-    for id in tree.ids() {
+    for id in snapshot.ids() {
         owners[id as usize] = match plan.found_alike(id) {
             Some(found) => as_far_as_we_may(found.meta.uid, found.meta.gid),
-            None => owners[tree.node(id).parent as usize],
+            None => owners[snapshot.entry(id).parent_id() as usize],
         };
     }
     owners
@@ -64,12 +38,12 @@ fn inherit(plan: &Plan<'_>) -> Vec<Ownership> {
 
 impl Plan<'_> {
     pub fn ownership(&self, id: Id) -> Ownership {
-        let node = self.snapshot.tree.node(id);
+        let entry = self.snapshot.entry(id);
         // An id of -1 means that there is none to give.
         let given = |id: u32| (id != u32::MAX).then_some(id);
         match &self.owners {
-            Owners::Stored if node.is_implied() => (None, None),
-            Owners::Stored => (given(node.meta().uid), given(node.meta().gid)),
+            Owners::Stored if entry.is_implied() => (None, None),
+            Owners::Stored => (given(entry.meta().uid), given(entry.meta().gid)),
             Owners::Fixed(ownership) => *ownership,
             Owners::Inherited(owners) => owners[id as usize],
             Owners::GroupOfReplaced => (None, self.found_alike(id).map(|found| found.meta.gid)),

@@ -1,11 +1,12 @@
-//! `--replace`: staging the tree beside the destination and swapping the two in one step.
+//! Replacing: staging the tree beside the destination and swapping the two in one step.
 
 use super::attributes::Handle;
 use super::guards::refusal;
 use super::lock::Lock;
 use super::opened_up::OpenedUp;
 use super::plan::Plan;
-use super::write::{self, Outcome, Visibility};
+use super::write::writer::Visibility;
+use super::write::{self, Outcome};
 use crate::host;
 use crate::model::error::{Result, WithPath};
 use crate::model::member::{Meta, SET_GROUP_ID, Xattrs};
@@ -18,7 +19,7 @@ use rustix::io::Errno;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-/// Refuses unless every member that `remarks` leave out was left out on request.
+/// Refuses unless every member that `warnings` leave out was left out on request.
 fn require_equal(plan: &Plan<'_>, warnings: &[Warning]) -> Result<()> {
     let is_unasked = |warning: &&Warning| {
         (warning.is_exception && warning.code != WarningCode::KeptChanging) || warning.code == WarningCode::SpecialFile
@@ -60,7 +61,8 @@ pub fn require_possible(plan: &Plan<'_>) -> Result<()> {
 
 /// Finds out whether the directory `name` could be swapped, without moving it.
 fn try_swapping(lock: &Lock<'_>, name: &[u8]) -> io::Result<()> {
-    let (parent, trial_name) = (lock.dir, lock.clear(".trial")?);
+    let parent = lock.dir;
+    let trial_name = lock.clear(".trial")?;
     rustix::fs::mkdirat(parent, &trial_name, Mode::RWXU)?;
     let tried = host::open_dir_at(parent, trial_name.as_bytes()).and_then(|trial| {
         rustix::fs::mkdirat(&trial, "a", Mode::RWXU)?;
@@ -77,7 +79,8 @@ fn try_swapping(lock: &Lock<'_>, name: &[u8]) -> io::Result<()> {
 }
 
 pub fn swap_in(plan: &Plan<'_>) -> Result<Outcome> {
-    let (dest, shown_as) = (plan.dest.real, path::bytes(plan.dest.real));
+    let dest = plan.dest.real;
+    let shown_as = path::bytes(plan.dest.real);
     let (Some(parent), Some(name)) = (dest.parent(), dest.file_name()) else {
         return Err(refusal(plan, Obstacle::IsMountPoint));
     };
@@ -86,7 +89,7 @@ pub fn swap_in(plan: &Plan<'_>) -> Result<Outcome> {
     let staging = lock.clear("").with_path(shown_as)?;
     rustix::fs::mkdirat(&parent, &staging, Mode::from_raw_mode(0o777)).with_path(shown_as)?;
     let swapped = fill(plan, parent.as_fd(), &staging).and_then(|outcome| {
-        plan.snapshot.monitor.advance(0).with_path(shown_as)?;
+        plan.snapshot.monitor().advance(0).with_path(shown_as)?;
         let how = if plan.dest.top.is_some() { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
         rustix::fs::renameat_with(&parent, &staging, &parent, name, how).with_path(shown_as)?;
         host::sync_directory(&parent).with_path(shown_as)?;
@@ -97,7 +100,8 @@ pub fn swap_in(plan: &Plan<'_>) -> Result<Outcome> {
     let cleared = if is_taken { host::remove_tree(parent.as_fd(), staging.as_bytes()) } else { Ok(()) };
     let mut outcome = swapped?;
     if let Err(error) = cleared {
-        let (place, message) = (dest.with_file_name(staging), format!("the old tree is left here: {error}"));
+        let place = dest.with_file_name(staging);
+        let message = format!("the old tree is left here: {error}");
         outcome.warnings.push(Warning::exception(path::bytes(&place), WarningCode::OldTree, message));
     }
     Ok(outcome)
@@ -113,7 +117,7 @@ fn fill(plan: &Plan<'_>, parent: BorrowedFd<'_>, staging: &str) -> Result<Outcom
     model.hand_down(handle).map_err(cannot_keep)?;
     let outcome = write::run(plan, top.as_fd(), Visibility::Staged, OpenedUp::new(Some(top.as_fd())))?;
     require_equal(plan, &outcome.warnings)?;
-    if plan.snapshot.tree.node(TOP).is_implied() {
+    if plan.snapshot.entry(TOP).is_implied() {
         model.give_to(handle, plan.dest.top.is_some() && plan.options.owner.is_none()).map_err(cannot_keep)?;
     }
     // Without this, a crash could keep the swap and lose the files.

@@ -1,7 +1,7 @@
 //! Members that kept changing while they were packed. A file that is there is likely to be better than one of those.
 
-use super::Action;
 use super::plan::Plan;
+use super::report::Action;
 use crate::model::hint::Hint;
 use crate::model::warning::{Warning, WarningCode};
 
@@ -10,8 +10,8 @@ const COMPANIONS: [&[u8]; 4] = [b"", b"-wal", b"-shm", b"-journal"];
 
 pub fn keep_what_is_there(plan: &mut Plan<'_>) {
     let snapshot = plan.snapshot;
-    for path in &snapshot.record.changing {
-        let Some(id) = snapshot.tree.lookup(&path.0).filter(|&id| plan.writes(id)) else { continue };
+    for path in &snapshot.record().changing {
+        let Some(id) = snapshot.id_of(&path.0).filter(|&id| plan.writes(id)) else { continue };
         if plan.found_alike(id).is_some() && !plan.options.force {
             plan.set(id, Action::Keep);
             let message = "left as it is: the member kept changing while it was packed";
@@ -32,7 +32,7 @@ fn keep_companions(plan: &mut Plan<'_>, kept: &[u8]) {
         if plan.is_rollback() {
             plan.extras.retain(|extra| extra.path != path);
         }
-        let member = plan.snapshot.tree.lookup(&path).filter(|&id| !plan.snapshot.tree.node(id).is_dir());
+        let member = plan.snapshot.id_of(&path).filter(|&id| !plan.snapshot.entry(id).is_dir());
         let Some(id) = member.filter(|&id| plan.writes(id)) else { continue };
         plan.set(id, if plan.found_alike(id).is_some() { Action::Keep } else { Action::LeaveOut });
         let message = "not restored: it belongs with a file that kept changing";

@@ -1,17 +1,14 @@
 //! What git ignores, read from its own files. Git is never run, since a workspace's configuration can run programs.
 
 use super::patterns::{is_in_git, parse, verdict};
-use crate::host;
-use crate::model::limits;
 use crate::model::path::{self, Escaped};
 use crate::model::record::{IgnoreFiles, PackRecord, Rule, RuleKind, Text};
-use crate::model::trouble::is_own_trouble;
 use etcetera::BaseStrategy;
 use gix_glob::Pattern;
 use gix_glob::pattern::Case;
 use hashbrown::{HashMap, HashSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Gives the contents of a regular file, or `None` if there is none. The path may have `..` in it, or be absolute.
 pub type ReadFile<'a> = &'a dyn Fn(&[u8]) -> io::Result<Option<Vec<u8>>>;
@@ -36,10 +33,17 @@ pub struct GitIgnores {
 }
 
 impl GitIgnores {
+    /// No rules yet, for a tree that lies at `top` in the outermost repository.
+    pub(super) fn with_top(top: &[u8], user_config: Option<Vec<PathBuf>>) -> GitIgnores {
+        GitIgnores { top: top.to_vec(), user_config, ..GitIgnores::default() }
+    }
+
     /// The rules as a pack recorded them.
     pub(super) fn from_record(levels: &[IgnoreFiles]) -> GitIgnores {
         let mut ignores = GitIgnores::default();
-        levels.iter().cloned().for_each(|files| ignores.add_level(files));
+        for files in levels {
+            ignores.add_level(files.clone());
+        }
         ignores
     }
 
@@ -76,7 +80,11 @@ impl GitIgnores {
     }
 
     pub fn tracks(&self, path: &[u8]) -> bool {
-        self.tracked.contains(&path::join(&self.top, path))
+        self.tracks_from_outermost(&path::join(&self.top, path))
+    }
+
+    pub(super) fn tracks_from_outermost(&self, path: &[u8]) -> bool {
+        self.tracked.contains(path)
     }
 
     /// Whether the rules ignore `path`, tracked or not.
@@ -105,7 +113,12 @@ impl GitIgnores {
         self.enter_from_outermost(&path::normalize(&path::join(&self.top, dir)), has, read)
     }
 
-    fn enter_from_outermost(&mut self, dir: &[u8], has: impl Fn(&[u8]) -> bool, read: ReadFile<'_>) -> io::Result<()> {
+    pub(super) fn enter_from_outermost(
+        &mut self,
+        dir: &[u8],
+        has: impl Fn(&[u8]) -> bool,
+        read: ReadFile<'_>,
+    ) -> io::Result<()> {
         if is_in_git(dir) {
             return Ok(());
         }
@@ -176,7 +189,7 @@ fn git_dir(dir: &[u8], read: ReadFile<'_>) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-fn unusable(path: &[u8], cause: impl std::fmt::Display) -> io::Error {
+pub(super) fn unusable(path: &[u8], cause: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("git's {} cannot be read: {}", Escaped(path), Escaped(cause.to_string().as_bytes())))
 }
 
@@ -219,58 +232,4 @@ fn tracked_paths(git_dir: &[u8], hash: gix_hash::Kind, read: ReadFile<'_>) -> io
     }
     paths.extend(paths_in(&index));
     Ok(paths)
-}
-
-/// The ignore rules of a directory on this machine, which may lie within a repository.
-pub struct HostRepository {
-    pub ignores: GitIgnores,
-    /// The directory at which the paths of `ignores` start.
-    outermost: PathBuf,
-}
-
-impl HostRepository {
-    /// Reads the rules from above `top`, which is a real path.
-    pub fn around(top: &Path) -> io::Result<HostRepository> {
-        let alone = HostRepository::starting_at(top, b"");
-        let Some(outermost) = top.ancestors().find(|dir| dir.join(".git").exists()) else { return Ok(alone) };
-        let below = path::bytes(top.strip_prefix(outermost).unwrap_or(top));
-        if below.is_empty() {
-            return Ok(alone);
-        }
-        let mut within = HostRepository::starting_at(outermost, below);
-        for end in [0].into_iter().chain(path::slashes(below)) {
-            let dir = outermost.join(path::host(&below[..end]));
-            let has =
-                |name: &[u8]| dir.join(path::host(name)).symlink_metadata().is_ok_and(|found| !found.is_symlink());
-            within.ignores.enter_from_outermost(&below[..end], has, &|file| read_host_file(outermost, file))?;
-        }
-        // Whoever names a directory that its repository ignores does not want it all left out.
-        let is_ignored = !within.ignores.tracked.contains(below) && within.ignores.matches(below, true);
-        Ok(if is_ignored { alone } else { within })
-    }
-
-    fn starting_at(outermost: &Path, top: &[u8]) -> HostRepository {
-        let files = match (std::env::var_os("GIT_CONFIG_GLOBAL"), etcetera::choose_base_strategy()) {
-            (Some(file), _) => vec![file.into()],
-            (None, Ok(dirs)) => vec![dirs.config_dir().join("git/config"), dirs.home_dir().join(".gitconfig")],
-            (None, Err(_)) => Vec::new(),
-        };
-        let ignores = GitIgnores { top: top.to_vec(), user_config: Some(files), ..GitIgnores::default() };
-        HostRepository { ignores, outermost: outermost.into() }
-    }
-
-    /// Reads the rules in the directory `dir` of the tree, whose entries are `names`.
-    pub fn enter(&mut self, dir: &[u8], names: &[(Vec<u8>, rustix::fs::FileType)]) -> io::Result<()> {
-        let has = |wanted: &[u8]| names.iter().any(|(name, file_type)| name == wanted && !file_type.is_symlink());
-        self.ignores.enter(dir, has, &|file| read_host_file(&self.outermost, file))
-    }
-}
-
-fn read_host_file(base: &Path, file: &[u8]) -> io::Result<Option<Vec<u8>>> {
-    match host::read_regular_file(&base.join(path::host(file)), limits::GIT_FILE) {
-        // Git goes on without the user's own rules if it may not read them.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && file.starts_with(b"/") => Ok(None),
-        Err(error) if !is_own_trouble(&error) => Err(unusable(file, error)),
-        read => read,
-    }
 }

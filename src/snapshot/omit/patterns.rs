@@ -54,7 +54,9 @@ impl Exclusions {
         };
         for file in files {
             let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
-            file.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).for_each(&mut add_line);
+            for line in file.split_str("\n").filter(|line| !line.is_empty()) {
+                add_line(line);
+            }
         }
         for pattern in patterns {
             let escape = if pattern.starts_with('#') { "\\" } else { "" };

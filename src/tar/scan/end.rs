@@ -1,10 +1,12 @@
 //! What follows an end marker: padding, a stale record, another archive, or the zeros of a download that stopped.
 
 use super::state::{BLOCK, EndMarker, ScanError, Scanner, fail};
+use crate::blob::stream::{LOOK_BACK, Stream};
 use crate::model::code::Code;
 use crate::model::limits;
-use crate::model::tar_block::{RECORD, SIZE};
+use crate::tar::block::{RECORD, SIZE};
 use crate::tar::not_tar;
+use std::io;
 
 impl Scanner<'_> {
     /// Looks at a block after an end marker. Returns whether to read it as a member.
@@ -24,7 +26,7 @@ impl Scanner<'_> {
         if is_zero {
             end.zeros += count as u64;
         } else {
-            let stale = in_last_record && count == SIZE && self.stream.repeats_last_record(&self.header.0)?;
+            let stale = in_last_record && count == SIZE && repeats_last_record(self.stream, &self.header.0)?;
             if is_header && !stale {
                 return self.header_after_end().map(|()| true);
             }
@@ -67,4 +69,12 @@ impl Scanner<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether `block`, which was the last read from `stream`, is a copy of the block one record before it.
+fn repeats_last_record(stream: &mut dyn Stream, block: &[u8; SIZE]) -> io::Result<bool> {
+    const DISTANCE: usize = RECORD as usize + SIZE;
+    const { assert!(DISTANCE <= LOOK_BACK) };
+    let earlier = stream.look_back(DISTANCE)?;
+    Ok(earlier.len() == DISTANCE && earlier.starts_with(block))
 }

@@ -6,7 +6,7 @@ use crate::model::finding::Finding;
 use crate::model::limits;
 use crate::model::member::{Kind, Meta, Time};
 use crate::model::path::Escaped;
-use crate::model::tar_block::SIZE;
+use crate::tar::block::SIZE;
 use crate::tar::pax::Pax;
 
 impl Scanner<'_> {
@@ -18,7 +18,8 @@ impl Scanner<'_> {
         let mut none = Pax::default();
         let has_records = records.is_some();
         let pax = records.as_deref_mut().unwrap_or(&mut none);
-        let (header, member) = (&self.header, &mut self.member);
+        let header = &self.header;
+        let member = &mut self.member;
         match pax.sparse.name.take().or(pax.path.take()).or(pending.name) {
             Some(path) => member.path = path,
             None => header.name_into(&mut member.path),

@@ -6,17 +6,16 @@ mod record;
 mod sparse_map;
 pub mod state;
 
+use super::block::{self, SIZE};
 use super::parse_error::ParseError;
 use super::pax::Pax;
 use super::{header, not_tar};
-use crate::compress::stream::Stream;
-use crate::host;
+use crate::blob::stream::Stream;
 use crate::model::code::Code;
 use crate::model::finding::{Finding, Findings};
-use crate::model::limits;
 use crate::model::member::Member;
 use crate::model::path::Escaped;
-use crate::model::tar_block::{self, SIZE};
+use crate::model::{bytes, limits};
 use state::{BLOCK, EndMarker, Pending, ScanError, ScanOptions, Scanned, Scanner, fail};
 use std::{io, mem};
 
@@ -115,8 +114,8 @@ impl Scanner<'_> {
         self.member.path.clear();
         let count = self.stream.read(&mut self.header.0)?;
         let block = &self.header.0[..count];
-        let is_header = tar_block::is_header(block);
-        let is_zero = !is_header && host::is_zero(block);
+        let is_header = block::is_header(block);
+        let is_zero = !is_header && bytes::is_zero(block);
         if offset == 0 && !self.is_resyncing && !is_header {
             let is_empty_archive = (count == SIZE && is_zero) || (count == 0 && self.options.has_digest);
             if !is_empty_archive && let Some(format) = not_tar::describe(block) {

@@ -2,7 +2,7 @@
 
 use super::state::{BLOCK, ScanError, Scanner, fail};
 use crate::model::code::Code;
-use crate::model::tar_block::SIZE;
+use crate::tar::block::SIZE;
 use crate::tar::pax::SparseRecords;
 use crate::tar::sparse;
 

@@ -1,13 +1,13 @@
 //! What the scanner remembers between blocks, and its smallest steps: reading, skipping and counting.
 
-use crate::compress::stream::Stream;
+use crate::blob::stream::Stream;
 use crate::host::accounts::Accounts;
 use crate::model::code::Code;
 use crate::model::finding::{Finding, Findings};
 use crate::model::limits::{self, Quotas};
 use crate::model::member::Member;
 use crate::model::record::PackRecord;
-use crate::model::tar_block::{RECORD, SIZE};
+use crate::tar::block::{RECORD, SIZE};
 use crate::tar::header::Header;
 use crate::tar::not_tar::OtherFormat;
 use crate::tar::parse_error::ParseError;

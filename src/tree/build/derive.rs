@@ -121,11 +121,12 @@ impl<'a> Stripping<'a> {
         self.members.get(&name).map_or(&[], Vec::as_slice)
     }
 
-    /// A builder that holds the `picked` members under their stripped names. Clashes among them go to `seen`.
+    /// A builder that holds the `picked` members under their stripped names. Clashes among them go to `findings`.
     ///
     /// Other members are there for links to lead to, as far as they stay out of the way.
     pub fn build(&self, picked: &HashSet<Id>, findings: &mut Findings) -> io::Result<Builder> {
-        let (stored, mut builder) = (self.stored, Builder::new(u64::MAX, 0));
+        let stored = self.stored;
+        let mut builder = Builder::new(u64::MAX, 0);
         let places = self.places();
         let mut in_order: Vec<Id> = picked.iter().copied().collect();
         in_order.sort_unstable_by_key(|&id| (places[id as usize], id));

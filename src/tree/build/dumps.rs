@@ -5,11 +5,11 @@
 //! with the directories that were renamed: `R` and the old path, then `T` and the new one. Where renames form a cycle,
 //! `X` announces a temporary name, for which an empty path then stands.
 
-use super::missing::Unheld;
+use super::dump_state::{Dumps, Paths, entries, renames};
+use super::member_log::MemberLog;
 use super::{AddError, Builder};
 use crate::model::code::Code;
 use crate::model::finding::{Finding, Findings};
-use crate::model::member::Member;
 use crate::model::{limits, path};
 use crate::tree::{Id, Node, TOP};
 use hashbrown::{HashMap, HashSet};
@@ -18,70 +18,24 @@ use std::io;
 /// The temporary name of a cycle, in the top. No member can have it.
 const TEMPORARY: &[u8] = b"..";
 
-/// What is known of the dumps so far.
-#[derive(Default)]
-pub struct Dumps {
-    /// The path of each directory of the dump that is being added, and its listing.
-    listings: Vec<(Vec<u8>, Vec<u8>)>,
-    /// Where renames of that dump have put a directory, and where they could not.
-    moved: Paths,
-    misplaced: Paths,
-    /// Where those of the dump before it put one.
-    moved_before: Paths,
-    has_renames: bool,
-    unheld: Unheld,
-}
-
-impl Dumps {
-    /// Notes the listing of the directory `dir`, which is `None` if stripping leaves nothing of it.
-    pub fn note_listing(&mut self, dir: Option<&[u8]>, listing: &[u8]) {
-        self.has_renames |= renames(listing).next().is_some();
-        self.listings.extend(dir.map(|dir| (dir.to_vec(), listing.to_vec())));
-    }
-}
-
-#[derive(Default)]
-struct Paths(HashSet<Vec<u8>>);
-
-impl Paths {
-    /// Whether `path`, or a directory above it, is among them.
-    fn cover(&self, path: &[u8]) -> bool {
-        !self.0.is_empty() && path::prefixes(path).chain([&[][..]]).any(|prefix| self.0.contains(prefix))
-    }
-}
-
-/// The letter and the name of each entry.
-fn entries(listing: &[u8]) -> impl Iterator<Item = (u8, &[u8])> + Clone {
-    listing.split(|&byte| byte == 0).map_while(|entry| entry.split_first().map(|(&letter, name)| (letter, name)))
-}
-
-/// The old and the new path of each rename.
-fn renames(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    entries(listing).zip(entries(listing).skip(1)).filter_map(|pair| match pair {
-        ((b'R', from), (b'T', to)) => Some((from, to)),
-        _ => None,
-    })
-}
-
 impl Builder {
     /// Puts a dump on the layers before it. Returns whether the quotas have room for more.
-    pub(super) fn add_dump(&mut self, members: &[Member], findings: &mut Findings) -> io::Result<bool> {
-        let directories = || members.iter().filter_map(|member| Some((member, member.listing.as_deref()?)));
+    pub(super) fn add_dump(&mut self, members: &MemberLog, findings: &mut Findings) -> io::Result<bool> {
         if self.layer > 0 {
-            for (member, listing) in directories() {
-                if !self.attempt(member, findings, |builder, _| builder.apply_renames(listing))? {
-                    return Ok(false);
-                }
-            }
-            self.remove_unlisted(directories());
-        }
-        for member in members {
-            if !self.add(member, findings)? {
+            let has_room = members.visit_while(|member| match &member.listing {
+                Some(listing) => self.attempt(member, findings, |builder, _| builder.apply_renames(listing)),
+                None => Ok(true),
+            })?;
+            if !has_room {
                 return Ok(false);
             }
+            self.remove_unlisted(members)?;
         }
-        self.end_dump();
-        Ok(true)
+        let has_room = members.visit_while(|member| self.add(member, findings))?;
+        if has_room {
+            self.end_dump();
+        }
+        Ok(has_room)
     }
 
     fn apply_renames(&mut self, listing: &[u8]) -> Result<(), AddError> {
@@ -105,7 +59,8 @@ impl Builder {
 
     /// After two directories have been swapped, tar lists the directories in one of them as renamed too.
     fn has_moved_with_parent(&self, from: &[u8], to: &[u8]) -> bool {
-        let ((old_dir, old_name), (new_dir, new_name)) = (path::split(from), path::split(to));
+        let (old_dir, old_name) = path::split(from);
+        let (new_dir, new_name) = path::split(to);
         let moved = &self.dumps.moved;
         old_name == new_name && moved.cover(old_dir) && moved.cover(new_dir) && self.lookup(to).is_some()
     }
@@ -143,19 +98,20 @@ impl Builder {
     }
 
     /// Removes from each directory what its listing lacks, or has as another type.
-    fn remove_unlisted<'a>(&mut self, directories: impl Iterator<Item = (&'a Member, &'a [u8])>) {
+    fn remove_unlisted(&mut self, members: &MemberLog) -> io::Result<()> {
         let mut listed_dirs = HashSet::new();
         let mut letters = HashMap::new();
         let mut path = Vec::new();
-        for (member, listing) in directories {
+        members.visit_all(|member| {
+            let Some(listing) = &member.listing else { return };
             let is_in_tree =
                 self.strip_name(&member.path, "name", &mut path).is_ok_and(|name| name.components >= self.strip);
-            let Some(dir) = self.lookup(&path).filter(|_| is_in_tree) else { continue };
+            let Some(dir) = self.lookup(&path).filter(|_| is_in_tree) else { return };
             listed_dirs.insert(dir);
             for (letter, name) in entries(listing).filter(|(letter, _)| b"YND".contains(letter)) {
                 letters.extend(self.child(dir, name).map(|id| (id, letter)));
             }
-        }
+        })?;
         self.remove_where(|builder, id| {
             let node = &builder.nodes[id as usize];
             match letters.get(&id) {
@@ -165,6 +121,7 @@ impl Builder {
                 None => listed_dirs.contains(&node.parent),
             }
         });
+        Ok(())
     }
 
     /// Holds the listings of the dump that was just added against the tree.

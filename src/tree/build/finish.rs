@@ -14,7 +14,7 @@ impl Builder {
         let name = |id: Id| &text[nodes[id as usize].name as usize..][..nodes[id as usize].name_len.into()];
         let mut sorted = listed.clone();
         for dir in nodes.iter().filter(|node| node.is_dir() && !node.is_gone()) {
-            sorted[dir.aux as usize..][..dir.size as usize].sort_unstable_by_key(|&id| name(id));
+            sorted[dir.entries()].sort_unstable_by_key(|&id| name(id));
         }
         let mut tree = Tree {
             nodes: Table::Owned(nodes),
@@ -39,18 +39,20 @@ fn list_entries(nodes: &mut [Node]) -> Vec<Id> {
         // A directory's id is below those of its entries.
         nodes[id].flags |= nodes[nodes[id].parent as usize].flags & Node::GONE;
         if nodes[id].is_dir() && !nodes[id].is_gone() {
-            rows += nodes[id].size as u32;
-            (nodes[id].aux, nodes[id].nlink) = (rows, 2);
+            rows += nodes[id].size as usize;
+            // This is the end of its rows for now. They are filled from the back.
+            nodes[id].set_first_entry(rows);
+            nodes[id].nlink = 2;
         }
     }
-    let mut listed = vec![TOP; rows as usize];
+    let mut listed = vec![TOP; rows];
     for id in (1..nodes.len()).rev() {
         let node = nodes[id];
         if !node.is_gone() {
             let dir = &mut nodes[node.parent as usize];
-            dir.aux -= 1;
+            dir.set_first_entry(dir.first_entry() - 1);
             dir.nlink += u32::from(node.is_dir());
-            listed[dir.aux as usize] = id as Id;
+            listed[dir.first_entry()] = id as Id;
         }
     }
     listed
@@ -61,7 +63,8 @@ fn number_inodes(nodes: &mut [Node], live: &[Id]) {
     let mut files: HashMap<u32, (Id, u32)> = HashMap::new();
     for &id in live.iter().filter(|&&id| nodes[id as usize].has(Node::LINKED)) {
         let (first, count) = files.entry(nodes[id as usize].inode).or_insert((id, 0));
-        (*first, *count) = (id.min(*first), *count + 1);
+        *first = id.min(*first);
+        *count += 1;
     }
     nodes[TOP as usize].inode = TOP;
     for &id in live {

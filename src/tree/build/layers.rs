@@ -1,12 +1,13 @@
 //! Stacking layers, and the whiteouts with which an OCI layer deletes what is below it.
 
-use super::Builder;
-use super::place::LastDir;
+use super::member_log::MemberLog;
 use super::symlinks::Upcoming;
+use super::{Builder, LastDir};
 use crate::model::finding::Findings;
 use crate::model::member::{Kind, Member};
 use crate::model::path;
 use crate::tree::{Id, Node};
+use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use std::io;
 
@@ -24,8 +25,10 @@ pub enum LayerKind {
     Dump,
 }
 
-fn is_marker(path: &[u8]) -> bool {
-    path::components(path).any(|name| name.starts_with(WHITEOUT))
+/// A member of the layer that is about to be added: its place in that layer, and its target if it is a symlink.
+struct NotYetAdded {
+    number: usize,
+    target: Option<Vec<u8>>,
 }
 
 impl Builder {
@@ -34,7 +37,7 @@ impl Builder {
         &mut self,
         layer: u8,
         kind: LayerKind,
-        members: &[Member],
+        members: &MemberLog,
         findings: &mut Findings,
     ) -> io::Result<bool> {
         self.layer = layer;
@@ -47,59 +50,72 @@ impl Builder {
         }
     }
 
-    fn add_oci_layer(&mut self, members: &[Member], findings: &mut Findings) -> io::Result<bool> {
-        // A name that has no path in the tree is not a whiteout: adding it reports why.
-        let paths: Vec<_> = members.iter().map(|member| self.path_in_tree(&member.path)).collect();
-        if paths.iter().flatten().any(|path| is_marker(path)) {
-            self.apply_whiteouts(members, &paths);
-        }
-        for (member, path) in members.iter().zip(&paths) {
-            let has_room = if path::components(&member.path).next() == Some(LINK_SOURCES) {
-                self.keep_link_source(member, findings)?
+    fn add_oci_layer(&mut self, members: &MemberLog, findings: &mut Findings) -> io::Result<bool> {
+        self.apply_whiteouts(members)?;
+        members.visit_while(|member| {
+            if path::components(&member.path).next() == Some(LINK_SOURCES) {
+                self.keep_link_source(member, findings)
+            } else if self.marker_path(member).is_some() {
+                Ok(true)
             } else {
-                path.as_deref().is_some_and(is_marker) || self.add(member, findings)?
-            };
-            if !has_room {
-                return Ok(false);
+                self.add(member, findings)
             }
+        })
+    }
+
+    /// The path of `member`, if it is a whiteout or lies beneath one.
+    fn marker_path(&self, member: &Member) -> Option<Vec<u8>> {
+        if !member.path.contains_str(WHITEOUT) {
+            return None;
         }
-        Ok(true)
+        // A name that has no path in the tree is not a whiteout. Adding it reports why.
+        self.path_in_tree(&member.path).filter(|path| path::components(path).any(|name| name.starts_with(WHITEOUT)))
     }
 
     /// A whiteout hides only what lower layers hold, wherever in its layer it stands. So they all go first.
-    fn apply_whiteouts(&mut self, members: &[Member], paths: &[Option<Vec<u8>>]) {
-        let numbered = || paths.iter().enumerate().filter_map(|(number, path)| Some((path.as_deref()?, number)));
-        let numbers: HashMap<&[u8], usize> = numbered().collect();
-        let mut opaque = HashSet::new();
-        for (marker, marker_number) in numbered().filter(|(path, _)| is_marker(path)) {
-            let upcoming = |path: &[u8]| {
-                let number = *numbers.get(path)?;
-                let member = &members[number];
-                let is_earlier_symlink = number < marker_number && member.meta.kind == Kind::Symlink;
-                Some(if is_earlier_symlink { Upcoming::Symlink(&member.link) } else { Upcoming::Other })
-            };
-            let (dir, name) = path::split(marker);
-            let Some(dir) = self.follow_symlinks(dir, upcoming).ok().and_then(|real| self.lookup(&real)) else {
-                continue;
-            };
-            if name == OPAQUE {
-                opaque.insert(dir);
-            } else if let Some(id) = name.strip_prefix(WHITEOUT).and_then(|name| self.child(dir, name)) {
-                self.remove(id);
-            }
+    fn apply_whiteouts(&mut self, members: &MemberLog) -> io::Result<()> {
+        let has_no_markers = members.visit_while(|member| Ok(self.marker_path(member).is_none()))?;
+        if has_no_markers {
+            return Ok(());
         }
+        let mut by_path = HashMap::new();
+        let mut number = 0;
+        members.visit_all(|member| {
+            let target = (member.meta.kind == Kind::Symlink).then(|| member.link.clone());
+            by_path.extend(self.path_in_tree(&member.path).map(|path| (path, NotYetAdded { number, target })));
+            number += 1;
+        })?;
+
+        let mut opaque = HashSet::new();
+        let mut number = 0;
+        members.visit_all(|member| {
+            if let Some(marker) = self.marker_path(member) {
+                opaque.extend(self.apply_whiteout(&marker, number, &by_path));
+            }
+            number += 1;
+        })?;
         if !opaque.is_empty() {
             self.remove_where(|builder, id| opaque.contains(&builder.nodes[id as usize].parent));
         }
+        Ok(())
     }
 
-    /// Removes each node but the top for which `is_doomed` holds.
-    pub(super) fn remove_where(&mut self, is_doomed: impl Fn(&Builder, Id) -> bool) {
-        for id in 1..self.nodes.len() as Id {
-            if !self.nodes[id as usize].is_gone() && is_doomed(self, id) {
-                self.remove(id);
+    /// Removes what the `marker` with this `number` in its `layer` names. If it makes a directory opaque, returns that.
+    fn apply_whiteout(&mut self, marker: &[u8], number: usize, layer: &HashMap<Vec<u8>, NotYetAdded>) -> Option<Id> {
+        let upcoming = |path: &[u8]| match layer.get(path)? {
+            NotYetAdded { number: earlier, target: Some(target) } if *earlier < number => {
+                Some(Upcoming::Symlink(target))
             }
+            _ => Some(Upcoming::Other),
+        };
+        let (dir, name) = path::split(marker);
+        let dir = self.lookup(&self.follow_symlinks(dir, upcoming).ok()?)?;
+        if name == OPAQUE {
+            return Some(dir);
         }
+        let hidden = self.child(dir, name.strip_prefix(WHITEOUT)?)?;
+        self.remove(hidden);
+        None
     }
 
     fn keep_link_source(&mut self, member: &Member, findings: &mut Findings) -> io::Result<bool> {

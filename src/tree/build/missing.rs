@@ -4,59 +4,18 @@
 //! level it is. So one dump that lists a file which it does not hold is always incomplete. In a chain, such a file is
 //! taken as excluded where the first dump shows a pattern that accounts for it. `docs/semantics.md` has the rules.
 
+use super::dump_state::{Sighting, Unheld};
 use super::{AddError, Builder};
 use crate::model::code::Code;
 use crate::model::finding::{Finding, Findings};
 use crate::model::hint::Hint;
 use crate::model::path::{self, Escaped};
 use crate::tree::{Id, Node, TOP};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use zerocopy::FromZeros;
 
 /// If it takes more patterns than this to account for what the first dump lacks, that dump is not a full one.
 const MOST_PATTERNS: usize = 20;
-
-/// The files that dumps have listed as unchanged, and that none before them held.
-#[derive(Default)]
-pub struct Unheld {
-    /// By directory and name.
-    files: HashMap<(Id, Vec<u8>), Sighting>,
-    /// Names that tar meant to hold and could not, such as those of sockets.
-    undumpable: HashSet<Vec<u8>>,
-    /// Whether the first dump is plainly not a full one.
-    pub starts_late: bool,
-    /// How many files the first dump holds.
-    pub held_at_first: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Sighting {
-    /// The first dump that listed it.
-    layer: u8,
-    /// Whether a rename should have brought it.
-    is_misplaced: bool,
-}
-
-impl Unheld {
-    pub fn note(&mut self, dir: Id, name: &[u8], layer: u8) {
-        if !self.undumpable.contains(name) {
-            self.files.entry((dir, name.to_vec())).or_insert(Sighting { layer, is_misplaced: false });
-        }
-    }
-
-    pub fn note_misplaced(&mut self, dir: Id, name: &[u8], layer: u8) {
-        self.files.insert((dir, name.to_vec()), Sighting { layer, is_misplaced: true });
-    }
-
-    /// Forgets the files that renames should have brought, and returns them.
-    pub fn take_misplaced(&mut self) -> HashSet<(Id, Vec<u8>)> {
-        self.files.extract_if(|_, sighting| sighting.is_misplaced).map(|(file, _)| file).collect()
-    }
-
-    pub fn note_undumpable(&mut self, name: &[u8]) {
-        self.undumpable.insert(name.to_vec());
-    }
-}
 
 /// The layer that first listed a file, its directory and its name.
 type Missing<'a> = (u8, Id, &'a [u8]);

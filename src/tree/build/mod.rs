@@ -1,23 +1,23 @@
 //! Building the tree that GNU tar would extract, one member at a time.
 
-mod derive;
+pub mod derive;
+mod dump_state;
 mod dumps;
 mod finish;
-mod layers;
+pub mod layers;
+pub mod member_log;
 mod missing;
 mod place;
 mod symlinks;
-
-pub use derive::Stripping;
-pub use layers::LayerKind;
 
 use super::{Extra, Id, Node, Summary, TOP, xattrs};
 use crate::model::code::Code;
 use crate::model::finding::Finding;
 use crate::model::member::{Extent, Kind, Member, Meta, Time};
-use crate::model::{acl, limits, path, table, tar_block};
+use crate::model::{acl, limits, path, table};
+use crate::tar::block;
+use dump_state::Dumps;
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
-use place::LastDir;
 use std::collections::TryReserveError;
 use std::hash::BuildHasher;
 use std::io;
@@ -45,13 +45,21 @@ pub struct Builder {
     is_oci_layer: bool,
     /// The files that AUFS keeps in that layer for hard links to name. They have no place in the tree.
     link_sources: HashMap<Vec<u8>, Node>,
-    dumps: dumps::Dumps,
+    dumps: Dumps,
     /// What is known of the summary before the tree is finished.
     summary: Summary,
     most_members: u64,
     strip: usize,
     stripped_tops: Vec<Vec<u8>>,
     scratch: Vec<u8>,
+}
+
+/// The directory of the last member, which is most likely that of the next.
+#[derive(Default)]
+struct LastDir {
+    path: Vec<u8>,
+    id: Id,
+    is_beyond_symlink: bool,
 }
 
 /// Why a member is not added.
@@ -102,7 +110,7 @@ impl Builder {
             layer: 0,
             is_oci_layer: false,
             link_sources: HashMap::new(),
-            dumps: dumps::Dumps::default(),
+            dumps: Dumps::default(),
             summary: Summary::default(),
             most_members: most_members.min(u64::from(Id::MAX) / 2),
             strip,
@@ -155,7 +163,6 @@ impl Builder {
             uid: meta.uid,
             gid: meta.gid,
             inode: self.serial,
-            aux: meta.device.0 << 20 | meta.device.1,
             mode: meta.mode as u16,
             kind: meta.kind as u8,
             layer: self.layer,
@@ -172,20 +179,22 @@ impl Builder {
     fn node_for(&mut self, member: &Member) -> Result<Node, AddError> {
         let mut node = self.blank(&member.meta);
         node.data = member.data;
-        node.header_blocks = u16::try_from((member.data - member.offset) / tar_block::SIZE as u64).unwrap_or(u16::MAX);
+        node.header_blocks = u16::try_from((member.data - member.offset) / block::SIZE as u64).unwrap_or(u16::MAX);
         if member.meta.device.0 >> 12 != 0 || member.meta.device.1 >> 20 != 0 {
             return refuse(Code::LimitPassed, "the device number is larger than Linux's");
         }
+        node.set_device(member.meta.device);
         if member.meta.kind == Kind::Symlink {
             if member.link.len() > limits::LINK {
                 return refuse(Code::LimitPassed, format!("the link's target is longer than {} bytes", limits::LINK));
             }
-            (node.aux, node.size) = (self.keep_text(&member.link)?, member.link.len() as u64);
+            node.set_target(self.keep_text(&member.link)?, member.link.len());
         }
         let mut extra = Extra::default();
         if let Some(extents) = &member.extents {
             node.flags |= Node::SPARSE;
-            (extra.extents, extra.extents_len) = (self.extents.len() as u64, extents.len() as u32);
+            extra.extents = self.extents.len() as u64;
+            extra.extents_len = extents.len() as u32;
             self.extents.try_reserve(extents.len())?;
             self.extents.extend(extents);
         }
@@ -198,7 +207,8 @@ impl Builder {
                 self.xattrs.try_reserve(bytes.len())?;
                 self.xattrs.extend_from_slice(&bytes);
             }
-            (extra.xattrs, extra.xattrs_len) = ((self.xattrs.len() - bytes.len()) as u64, bytes.len() as u32);
+            extra.xattrs = (self.xattrs.len() - bytes.len()) as u64;
+            extra.xattrs_len = bytes.len() as u32;
         }
         if extra.xattrs_len + extra.extents_len > 0 {
             self.extras.push(extra);
@@ -272,6 +282,15 @@ impl Builder {
     fn remove(&mut self, id: Id) {
         self.detach(id);
         self.nodes[id as usize].flags |= Node::GONE;
+    }
+
+    /// Removes each node but the top for which `is_to_go` holds.
+    fn remove_where(&mut self, is_to_go: impl Fn(&Builder, Id) -> bool) {
+        for id in 1..self.nodes.len() as Id {
+            if !self.nodes[id as usize].is_gone() && is_to_go(self, id) {
+                self.remove(id);
+            }
+        }
     }
 
     fn is_from_lower_layer(&self, id: Id) -> bool {

@@ -1,6 +1,6 @@
 //! Finding the place for a member's name, and deciding what happens to whatever is there.
 
-use super::{AddError, Builder, refuse};
+use super::{AddError, Builder, LastDir, refuse};
 use crate::model::code::Code;
 use crate::model::finding::{Finding, Findings};
 use crate::model::limits;
@@ -8,14 +8,6 @@ use crate::model::member::{Kind, Member};
 use crate::model::path::{self, Escaped};
 use crate::tree::{Id, Node, TOP};
 use std::io;
-
-/// The directory of the last member, which is most likely that of the next.
-#[derive(Default)]
-pub struct LastDir {
-    path: Vec<u8>,
-    id: Id,
-    is_beyond_symlink: bool,
-}
 
 /// What a stored name is like, apart from the path that it gives.
 pub struct Spelling {

@@ -76,7 +76,7 @@ impl Builder {
 
     fn symlink_target(&self, id: Id) -> Option<&[u8]> {
         let node = &self.nodes[id as usize];
-        (node.kind() == Kind::Symlink).then(|| self.text_at(node.aux, node.size as usize))
+        (node.kind() == Kind::Symlink).then(|| self.text_at(node.target_start(), node.size as usize))
     }
 }
 

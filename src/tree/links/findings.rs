@@ -1,7 +1,8 @@
 //! The findings about symlinks.
 
+use super::graph::Graph;
 use super::resolve::Resolver;
-use super::{Graph, Verdict};
+use super::verdict::Verdict;
 use crate::model::code::Code;
 use crate::model::finding::Finding;
 use crate::model::path::{self, Escaped};

@@ -1,6 +1,8 @@
 //! The walk, and the verdict that follows from it.
 
-use super::{Graph, Verdict, inert};
+use super::graph::Graph;
+use super::inert;
+use super::verdict::Verdict;
 use crate::model::member::Kind;
 use crate::model::{limits, path};
 use crate::tree::{Id, TOP};
@@ -226,7 +228,8 @@ fn climb(levels: usize, rest: &[u8]) -> Vec<u8> {
 
 /// The shortest path from the directory `from` to `to`, through no link.
 fn direct(graph: &impl Graph, from: Id, to: Id) -> Vec<u8> {
-    let (mut up, mut down) = (ancestry(graph, from), ancestry(graph, to));
+    let mut up = ancestry(graph, from);
+    let mut down = ancestry(graph, to);
     while !up.is_empty() && up.last() == down.last() {
         up.pop();
         down.pop();

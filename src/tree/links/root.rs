@@ -24,7 +24,8 @@ pub fn suggest_root(tree: &Tree) -> Option<Vec<u8>> {
         tree.doubtful_links().map(|link| tree.target(link)).filter(|target| target.starts_with(b"/")).take(SAMPLE)
     {
         for slash in path::slashes(target).take(DEPTH) {
-            let (root, rest) = (&target[..slash.max(1)], &target[slash..]);
+            let root = &target[..slash.max(1)];
+            let rest = &target[slash..];
             // Any absolute link leads to the top if it is itself the root, which shows nothing.
             if resolver.follow(tree, rest).is_some_and(|end| end != TOP) && !root.windows(2).any(|pair| pair == b"..") {
                 *votes.entry(root).or_default() += 1;

@@ -1,6 +1,6 @@
 //! What is not copied: symlinks, special files, hard links, attributes alone, and removals.
 
-use super::{Writer, clear_way};
+use super::writer::{Writer, clear_way};
 use crate::host::{self, Beneath};
 use crate::model::error::{Result, WithPath};
 use crate::model::member::Kind;
@@ -8,8 +8,8 @@ use crate::model::path::{self, Escaped};
 use crate::model::trouble::is_own_trouble;
 use crate::model::warning::{Warning, WarningCode};
 use crate::ops::restore::attributes::{Differences, Handle};
-use crate::ops::restore::extras::Extra;
 use crate::ops::restore::opened_up::OpenedUp;
+use crate::ops::restore::plan::Extra;
 use crate::ops::restore::unchanged::open_found;
 use crate::tree::Id;
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
@@ -29,7 +29,8 @@ fn is_impossible_here(error: &io::Error) -> bool {
 impl Writer<'_> {
     /// Makes `id` another name for `first`. Returns whether it had to be written as a copy instead.
     pub(super) fn make_hard_link(&mut self, id: Id, first: Id) -> Result<bool> {
-        let (plan, path) = (self.plan, self.plan.path(id));
+        let plan = self.plan;
+        let path = self.plan.path(id);
         if self.failed.contains(&first) {
             let message = "left out: so was the member that it is a hard link to";
             self.leave_out(id, Warning::exception(&path, WarningCode::Unreadable, message));
@@ -40,7 +41,7 @@ impl Writer<'_> {
             Err(error) if is_impossible_here(&error) => error,
             linked => return linked.with_path(&path).map(|()| false),
         };
-        if plan.snapshot.tree.node(id).kind() == Kind::File {
+        if plan.snapshot.entry(id).kind() == Kind::File {
             self.copy_file(id)?
         } else {
             self.make_node(id)?
@@ -53,16 +54,19 @@ impl Writer<'_> {
 
     /// Gives the file at `from` beneath `top` the name of `id` too.
     pub(super) fn link_from(&mut self, top: BorrowedFd<'_>, from: &[u8], id: Id) -> io::Result<()> {
-        let (mut other, path) = (Beneath::new(top), self.plan.path(id));
-        let ((from_dir, from_name), (dir, name)) = (other.parent(from)?, self.beneath.parent(&path)?);
+        let mut other = Beneath::new(top);
+        let path = self.plan.path(id);
+        let (from_dir, from_name) = other.parent(from)?;
+        let (dir, name) = self.beneath.parent(&path)?;
         let link = |name: &[u8]| rustix::fs::linkat(from_dir, from_name, dir, name, AtFlags::empty());
         host::via_temporary_name(dir, name, clear_way(self.plan, id, dir, name)?, link)
     }
 
     /// Makes a symlink or a special file.
     pub(super) fn make_node(&mut self, id: Id) -> Result<()> {
-        let (plan, path) = (self.plan, self.plan.path(id));
-        let kind = plan.snapshot.tree.node(id).kind();
+        let plan = self.plan;
+        let path = self.plan.path(id);
+        let kind = plan.snapshot.entry(id).kind();
         match self.try_make_node(id, &path) {
             // No link can be empty. The rest can go on.
             Err(error) if is_impossible_here(&error) || (kind == Kind::Symlink && plan.target(id).is_empty()) => {
@@ -75,8 +79,10 @@ impl Writer<'_> {
     }
 
     fn try_make_node(&mut self, id: Id, path: &[u8]) -> io::Result<()> {
-        let (plan, attributes) = (self.plan, self.attributes(id)?);
-        let (meta, (dir, name)) = (attributes.meta, self.beneath.parent(path)?);
+        let plan = self.plan;
+        let attributes = self.attributes(id)?;
+        let meta = attributes.meta;
+        let (dir, name) = self.beneath.parent(path)?;
         let make = |name: &[u8]| {
             if meta.kind == Kind::Symlink {
                 return rustix::fs::symlinkat(plan.target(id), dir, name);
@@ -106,10 +112,11 @@ impl Writer<'_> {
 
     /// Gives what has the member's name and contents its attributes too.
     pub(super) fn update(&mut self, id: Id) -> io::Result<()> {
-        let (path, attributes) = (self.plan.path(id), self.attributes(id)?);
+        let path = self.plan.path(id);
+        let attributes = self.attributes(id)?;
         let Some(found) = self.plan.found(id) else { return Ok(()) };
         let (dir, name) = self.beneath.parent(&path)?;
-        let file = open_found(dir, name, found)?;
+        let (file, _) = open_found(dir, name, found)?;
         let (handle, xattrs) = match found.meta.kind {
             Kind::File => (Handle::Open(file.as_fd()), host::xattr::read_open(file.as_fd())?),
             _ => (Handle::Path(file.as_fd()), host::xattr::read(dir, name)?),
@@ -125,7 +132,7 @@ impl Writer<'_> {
     ) -> Result<u64> {
         let mut not_removed = 0;
         for Extra { path, is_dir, .. } in extras.rev() {
-            self.plan.snapshot.monitor.advance(0).with_path(path)?;
+            self.plan.snapshot.monitor().advance(0).with_path(path)?;
             let flags = if *is_dir { AtFlags::REMOVEDIR } else { AtFlags::empty() };
             let mut unlink =
                 || self.beneath.parent(path).and_then(|(dir, name)| Ok(rustix::fs::unlinkat(dir, name, flags)?));

@@ -1,0 +1,146 @@
+//! Serving one mount until it is unmounted, a signal comes, or its time is up.
+
+use super::failure::{Failure, Result};
+use super::mount_args::MountArgs;
+use super::server_log::{self, Log};
+use super::{advice, progress, report, signals};
+use crate::host::sys::Inherited;
+use crate::index::store::UnsavedIndex;
+use crate::model::error::WithPath;
+use crate::model::path::{self, Escaped, escaped};
+use crate::mount::point::Place;
+use crate::mount::session::Mount;
+use crate::mount::snapshot_view::SnapshotView;
+use crate::mount::table::ServerInfo;
+use crate::mount::view::View;
+use crate::snapshot::Snapshot;
+use crate::work::parallel;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+
+/// All that a server is to do.
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    /// Paths are kept as `OsString`s, which can be serialized whatever their bytes.
+    pub archive: OsString,
+    pub point: OsString,
+    /// Whether to take another name if that of the mount point is taken.
+    takes_first_free: bool,
+    args: MountArgs,
+}
+
+impl Job {
+    pub fn new(archive: &Path, place: &Place, args: MountArgs) -> Job {
+        let takes_first_free = matches!(place, Place::FirstFree(_));
+        Job { archive: archive.into(), point: place.path().into(), takes_first_free, args }
+    }
+
+    fn place(&self) -> Place {
+        let point = PathBuf::from(&self.point);
+        if self.takes_first_free { Place::FirstFree(point) } else { Place::Named(point) }
+    }
+}
+
+/// Where a server's log goes once the mount answers.
+#[derive(Clone, Copy)]
+pub enum Logging<'a> {
+    /// It stays in front.
+    Stderr,
+    /// It goes to the background, and has this file if one could be opened.
+    Background(Option<&'a Log>),
+}
+
+/// Opens the archive, mounts it, gives `ready` the mount point once that answers, and serves.
+pub fn serve(job: &Job, logging: Logging<'_>, ready: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let archive = Path::new(&job.archive);
+    let inherited = Inherited::find()?;
+    server_log::start(if matches!(logging, Logging::Stderr) { "warn" } else { "info" });
+    let (snapshot, index) = open_archive(archive, &job.args)?;
+    let log = match logging {
+        Logging::Stderr => None,
+        Logging::Background(log) => {
+            // The archive may have been one of these, as with `<(...)` in a shell.
+            inherited.close();
+            log
+        }
+    };
+    let options = job.args.options();
+    if !options.exact_links {
+        warn_of_outside_links(archive, &snapshot);
+    }
+    let real_path = archive.canonicalize().ok().filter(|_| archive != Path::new("-"));
+    let server = ServerInfo {
+        archive: path::bytes(real_path.as_deref().unwrap_or(archive)),
+        log: log.map(|log| path::bytes(&log.path)),
+        is_embedded: false,
+    };
+    let view = Box::new(SnapshotView::new(Arc::new(snapshot), &options));
+    let run = || run_mount(view, job, server, ready);
+    match index {
+        Some(index) if index.is_slow_to_save() => parallel::both(|| index.save(), run).1,
+        Some(index) => {
+            index.save();
+            run()
+        }
+        None => run(),
+    }
+}
+
+fn open_archive(archive: &Path, args: &MountArgs) -> Result<(Snapshot, Option<UnsavedIndex>)> {
+    let options = args.open.options(&[])?;
+    if options.image.is_none() && archive.is_dir() {
+        let advice = "mount takes an archive, or an OCI layout with --image";
+        return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(archive))));
+    }
+    let (snapshot, index) = progress::show(|| Snapshot::open_unsaved(&archive.into(), &options))?;
+    report::findings(archive, &snapshot);
+    snapshot.create_spill_files().with_path(path::bytes(archive))?;
+    Ok((snapshot, index))
+}
+
+fn warn_of_outside_links(archive: &Path, snapshot: &Snapshot) {
+    let links = match snapshot.outside_links() {
+        0 => return,
+        1 => "1 link leads".into(),
+        count => format!("{count} links lead"),
+    };
+    report::say(format_args!(
+        "{}: warning: {links} outside the archive. Copies carry an inert [outside]/… text; \
+         `tarview ls -l` or --links exact gives the stored one{}",
+        escaped(archive),
+        advice::root_suffix(snapshot.suggested_root().as_deref()),
+    ));
+}
+
+fn run_mount(
+    view: Box<dyn View>,
+    job: &Job,
+    server: ServerInfo<'_>,
+    ready: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    // This comes before the mount, so that there is no moment at which a signal would leave that behind.
+    let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM].into_iter().chain(signals::not_ignored(&[SIGHUP])))?;
+    let mount = Mount::start(view, &job.place(), &job.args.options(), server)?;
+    let (report_signal, signalled) = crossbeam_channel::unbounded();
+    let watch = move || signals.forever().try_for_each(|signal| report_signal.send(signal));
+    thread::Builder::new().spawn(watch).map_err(parallel::no_thread)?;
+    server_log::set_mount_point(mount.path());
+    ready(mount.path())?;
+    log::info!("mounted {}", Escaped(server.archive));
+
+    let timeout = job.args.timeout.map_or_else(crossbeam_channel::never, crossbeam_channel::after);
+    crossbeam_channel::select! {
+        recv(mount.ended()) -> ended => {
+            ended.unwrap_or(Ok(())).with_path(path::bytes(mount.path()))?;
+            log::info!("unmounted");
+        }
+        recv(signalled) -> _ => log::info!("unmounting on a signal"),
+        recv(timeout) -> _ => log::info!("unmounting: the timeout has passed"),
+    }
+    Ok(())
+}

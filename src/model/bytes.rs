@@ -1,0 +1,20 @@
+//! Small facts about runs of bytes.
+
+use std::ops::Range;
+
+/// How many of `wanted` bytes fit in `range`. None do if it is empty or backwards.
+pub fn clamp_len(wanted: usize, range: Range<u64>) -> usize {
+    range.end.saturating_sub(range.start).min(wanted as u64) as usize
+}
+
+/// Cuts `range` into parts of at most `len` bytes, and gives the start and the length of each.
+pub fn chunks(range: Range<u64>, len: usize) -> impl Iterator<Item = (u64, usize)> {
+    let end = range.end;
+    range.step_by(len).map(move |start| (start, clamp_len(len, start..end)))
+}
+
+/// Whether `bytes` are all zero.
+pub fn is_zero(bytes: &[u8]) -> bool {
+    // An `or` over each run compiles to vector code, which an early exit per byte does not.
+    bytes.chunks(512).all(|run| run.iter().fold(0, |all, byte| all | byte) == 0)
+}

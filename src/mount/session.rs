@@ -1,0 +1,138 @@
+//! The life of a mount that this process serves: making it, serving it, and leaving nothing behind.
+
+use super::fuse::Server;
+use super::kernel::{self, Flags};
+use super::options::MountOptions;
+use super::point::{Place, Point};
+use super::prefetch::helper::Helper;
+use super::snapshot_view::SnapshotView;
+use super::table::{MountEntry, Record, ServerInfo};
+use super::unmount::{self, IfBusy};
+use super::view::View;
+use crate::model::error::{Error, Result, WithPath};
+use crate::model::mount_error::MountError;
+use crate::model::path;
+use crate::snapshot::Snapshot;
+use crate::work::parallel;
+use crossbeam_channel::Receiver;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread;
+
+/// Mounts `snapshot` read-only on `dir`, which must be empty or new, and serves it on threads of this process.
+///
+/// It returns once the mount answers. The snapshot must be of an archive, and all of it shows, whatever paths and
+/// exclusions it was opened with. Call [`enable_prefetch`](crate::enable_prefetch) first to make walks much faster.
+///
+/// Close this process's own files in the mount before it exits, since its threads are what serves them.
+///
+/// ```no_run
+/// let snapshot = tarview::Snapshot::open("snapshot.tar.zst", &Default::default())?;
+/// let mount = tarview::mount(snapshot, "m", &Default::default())?;
+/// println!("{}", std::fs::read_to_string(mount.path().join("README.md"))?);
+/// mount.unmount()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn mount(snapshot: impl Into<Arc<Snapshot>>, dir: impl AsRef<Path>, options: &MountOptions) -> Result<Mount> {
+    let snapshot = snapshot.into();
+    let name = snapshot.locations().first().map_or(&b"a blob"[..], |path| path::bytes(path)).to_vec();
+    if snapshot.is_directory() {
+        return Err(Error::NotAnArchive { path: name, found: "a directory" });
+    }
+    let place = Place::named(dir.as_ref())?;
+    snapshot.create_spill_files().with_path(&name)?;
+    let server = ServerInfo { archive: &name, log: None, is_embedded: true };
+    Mount::start(Box::new(SnapshotView::new(snapshot, options)), &place, options, server)
+}
+
+/// A mount that this process serves. Dropping it unmounts, even if it is in use, and removes a directory that was made.
+#[must_use = "dropping it unmounts"]
+pub struct Mount {
+    mounted: Mounted,
+    /// Gets one message when the kernel has ended the session.
+    ended: Receiver<io::Result<()>>,
+}
+
+impl Mount {
+    /// The real path of the directory that it is on.
+    pub fn path(&self) -> &Path {
+        &self.mounted.point.path
+    }
+
+    /// Unmounts it. If it is in use, that is [`MountError::Busy`], and it goes when its last user does.
+    pub fn unmount(self) -> Result<()> {
+        unmount::detach(&self.mounted.entry, IfBusy::Fail).map(drop)
+    }
+
+    /// Serves until some other process unmounts it.
+    pub fn wait(self) -> Result<()> {
+        self.ended.recv().unwrap_or(Ok(())).with_path(path::bytes(self.path()))
+    }
+
+    pub(crate) fn start(
+        view: Box<dyn View>,
+        place: &Place,
+        options: &MountOptions,
+        server: ServerInfo<'_>,
+    ) -> Result<Mount> {
+        let (mounted, device) = Mounted::new(place, options, server).or_else(|error| {
+            // The last server at this path may have removed its directory just now.
+            let has_vanished = place.path().symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+            if has_vanished { Mounted::new(place, options, server) } else { Err(error) }
+        })?;
+        let point = &mounted.point.path;
+        let name = path::bytes(point);
+        let helper = Helper::new(point, mounted.entry.info.device);
+        let server = match Server::new(view, options, device, helper).map_err(io::Error::downcast::<MountError>) {
+            Ok(server) => server,
+            Err(Ok(refusal)) => return Err(refusal.into()),
+            Err(Err(error)) => return Err(Error::io(name, error)),
+        };
+        let (report_end, ended) = crossbeam_channel::bounded(1);
+        let serve = move || report_end.send(server.run());
+        thread::Builder::new().spawn(serve).map_err(parallel::no_thread).with_path(name)?;
+        // This is answered by the server, so the mount works when it returns.
+        rustix::fs::statfs(point).with_path(name)?;
+        Ok(Mount { mounted, ended })
+    }
+
+    pub(crate) fn ended(&self) -> &Receiver<io::Result<()>> {
+        &self.ended
+    }
+}
+
+/// Our entry in the mount table, and the directory under it.
+struct Mounted {
+    entry: MountEntry,
+    point: Point,
+}
+
+impl Mounted {
+    /// Returns the device that requests come from as well.
+    fn new(place: &Place, options: &MountOptions, server: ServerInfo<'_>) -> Result<(Mounted, OwnedFd)> {
+        let nosymfollow = options.nosymfollow || options.exact_links;
+        let flags = Flags { allow_other: options.allow_other, nosymfollow, noexec: options.noexec };
+        let mut point = Point::claim(place)?;
+        let record = Record::new(server, options.label.clone(), point.made());
+        let device = kernel::mount(&point.path, &record.encode(), flags)?;
+        point.unlock();
+        let entry = MountEntry::all()?.into_iter().rfind(|entry| entry.record == record).ok_or(MountError::Vanished)?;
+        let mounted = Mounted { entry, point };
+        // Older kernels and helpers drop a flag that they do not know, and the stored texts would then be followed.
+        if nosymfollow && !mounted.entry.info.options.split(',').any(|option| option == "nosymfollow") {
+            return Err(MountError::NosymfollowUnsupported.into());
+        }
+        Ok((mounted, device))
+    }
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        // Whoever still uses it gets errors either way once this process is gone.
+        if let Err(error) = unmount::detach(&self.entry, IfBusy::Detach) {
+            log::error!("{error}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Whether two open files have the same bytes.
+
+use super::content::Content;
+use crate::model::bytes;
+use crate::work::monitor::Monitor;
+use std::io;
+
+const BUFFER: usize = 256 * 1024;
+
+/// Which of the two files could not be read, and why.
+pub enum CompareError {
+    First(io::Error),
+    Second(io::Error),
+}
+
+impl From<CompareError> for io::Error {
+    fn from((CompareError::First(error) | CompareError::Second(error)): CompareError) -> io::Error {
+        error
+    }
+}
+
+/// The buffers for comparing. Each thread should keep one.
+pub struct Comparer {
+    of_first: Vec<u8>,
+    of_second: Vec<u8>,
+}
+
+impl Default for Comparer {
+    fn default() -> Self {
+        Comparer { of_first: vec![0; BUFFER], of_second: vec![0; BUFFER] }
+    }
+}
+
+impl Comparer {
+    pub fn are_equal(
+        &mut self,
+        first: &Content<'_>,
+        second: &Content<'_>,
+        monitor: &Monitor,
+    ) -> Result<bool, CompareError> {
+        if first.meta.size != second.meta.size {
+            return Ok(false);
+        }
+        // Where both have a hole there is nothing to read.
+        let mut ranges = first.data_ranges().map_err(CompareError::First)?;
+        ranges.extend(second.data_ranges().map_err(CompareError::Second)?);
+        ranges.sort_by_key(|range| range.start);
+        let mut compared_to = 0;
+        for range in ranges {
+            for (offset, len) in bytes::chunks(range.start.max(compared_to)..range.end, BUFFER) {
+                first.read_exact_at(&mut self.of_first[..len], offset).map_err(CompareError::First)?;
+                second.read_exact_at(&mut self.of_second[..len], offset).map_err(CompareError::Second)?;
+                if self.of_first[..len] != self.of_second[..len] {
+                    return Ok(false);
+                }
+                monitor.advance(len as u64).map_err(CompareError::First)?;
+            }
+            compared_to = compared_to.max(range.end);
+        }
+        Ok(true)
+    }
+}
