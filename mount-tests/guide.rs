@@ -1,14 +1,29 @@
-//! The transcripts in the guide are what the commands print, and the docs name tests that exist.
+//! The transcripts in the docs are what the commands print, and the docs name tests that exist.
 
 use crate::support::Scratch;
 
-#[test]
-fn the_guide_is_a_true_transcript() {
+/// Makes a test of each named page of the docs.
+macro_rules! transcripts {
+    ($($page:ident),*) => {$(
+        #[test]
+        fn $page() {
+            check_transcript(include_str!(concat!("../docs/", stringify!($page), ".md")));
+        }
+    )*};
+}
+
+mod is_a_true_transcript {
+    use super::check_transcript;
+
+    transcripts!(commands, diff, formats, guide, layers, mount, pack, restore, semantics, symlinks, validation);
+}
+
+/// Runs the `console` blocks of a page in order, in one empty directory.
+fn check_transcript(page: &str) {
     let scratch = Scratch::new();
-    let blocks =
-        include_str!("../docs/guide.md").split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let blocks = page.split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let steps: Vec<_> = blocks.flat_map(|block| block.strip_prefix("$ ").unwrap().split("\n$ ")).collect();
-    assert!(steps.len() > 20);
+    assert!(!steps.is_empty());
     for step in steps {
         let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
         let printed = scratch.sh(&format!(

@@ -75,3 +75,7 @@ pub use snapshot::source::Source;
 pub use tree::links::{OutsideLinks, Verdict};
 pub use work::budget::{Budget, set_budget};
 pub use work::monitor::Monitor;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryPage;

@@ -43,7 +43,7 @@ pub struct RestoreReport {
     pub size: u64,
     /// Members passed over because their name was taken.
     pub kept: u64,
-    /// Members that got only their attributes back, with [`Existing::Delete`].
+    /// Members that got only their attributes back, with [`Existing::Delete`](crate::Existing::Delete).
     pub updated: u64,
     /// Entries that the destination held and the snapshot does not, and which were deleted for that.
     pub deleted: u64,
@@ -51,6 +51,7 @@ pub struct RestoreReport {
     pub deletions: Vec<Vec<u8>>,
     /// What was left out, or came back incomplete.
     pub remarks: Vec<Warning>,
-    /// In a dry run, each member in the order of a walk. With [`Existing::Delete`], only those that would change.
+    /// In a dry run, each member in the order of a walk. With [`Existing::Delete`](crate::Existing::Delete), only those
+    /// that would change.
     pub plan: Vec<(Action, Kind, Vec<u8>)>,
 }

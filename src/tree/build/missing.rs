@@ -2,7 +2,7 @@
 //!
 //! A listing marks a file that has not changed and a file that was excluded in the same way, and no dump says which
 //! level it is. So one dump that lists a file which it does not hold is always incomplete. In a chain, such a file is
-//! taken as excluded where the first dump shows a pattern that accounts for it. `docs/semantics.md` has the rules.
+//! taken as excluded where the first dump shows a pattern that accounts for it. `docs/layers.md` has the rules.
 
 use super::dump_state::{Sighting, Unheld};
 use super::{AddError, Builder};
