@@ -101,6 +101,18 @@ pub fn release_memory() {
     }
 }
 
+/// Has each allocation of `len` bytes or more mapped anew, so that its pages cost nothing until they are used.
+///
+/// Otherwise glibc takes it from the heap once one that large has been freed, and may then have to clear all of it.
+pub fn map_allocations_from(len: libc::c_int) {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the calls have no preconditions. The second keeps the proportion that glibc itself does.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, len);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * len);
+    }
+}
+
 /// Whether this process was started with `signal` ignored.
 pub fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action given the call only fills in the old one.
@@ -157,6 +169,18 @@ unsafe impl GlobalAlloc for ExitWhenFull {
 mod tests {
     use super::*;
     use std::thread;
+
+    #[test]
+    #[cfg(target_env = "gnu")]
+    fn a_large_allocation_is_mapped_anew_even_after_one_has_been_freed() {
+        map_allocations_from(8 << 20);
+        drop(std::hint::black_box(vec![0u8; 16 << 20]));
+
+        let buffer = std::hint::black_box(vec![0u8; 16 << 20]);
+
+        // A mapped chunk starts a page, with only its two words of header before the memory.
+        assert_eq!(buffer.as_ptr().addr() % 4096, 2 * size_of::<usize>());
+    }
 
     #[test]
     fn batch_scheduling_reaches_new_threads_but_not_the_rest_of_the_process() {
