@@ -1,4 +1,4 @@
-//! Stored bytes with an identity. A new place to keep archives is one more file here, which implements [`Blob`].
+//! Stored bytes with an identity. Each place where archives are kept has a file here, which implements [`Blob`].
 
 pub mod file;
 pub mod identity;

@@ -28,8 +28,8 @@ impl Failure {
         Failure::new("unmet", message)
     }
 
-    /// The same failure, but a closed pipe is reported like any other trouble unless `is_quiet`.
-    pub fn quiet_only_if(self, is_quiet: bool) -> Self {
+    /// The same failure, but a closed pipe ends the command quietly only if `is_quiet`.
+    pub fn ignore_closed_pipe_if(self, is_quiet: bool) -> Self {
         Failure { is_closed_pipe: self.is_closed_pipe && is_quiet, ..self }
     }
 

@@ -130,7 +130,9 @@ impl Verb {
             Verb::Diff(verb) => verb.json,
             Verb::Restore(verb) => verb.summary.json,
             Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
-            _ => false,
+            Verb::Unmount(_) | Verb::Prune(_) | Verb::With(_) | Verb::Cat(_) | Verb::Completions(_) | Verb::Man(_) => {
+                false
+            }
         }
     }
 

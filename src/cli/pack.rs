@@ -108,7 +108,7 @@ impl Pack {
 
     fn compression(&self) -> Compression {
         match (self.compress, &*self.extension()) {
-            (Some(Compress::Gzip), _) | (None, "gz" | "tgz") => Compression::Gzip,
+            (Some(Compress::Gzip), _) | (None, "gz" | "gzip" | "tgz") => Compression::Gzip,
             (Some(Compress::Zstd), _) | (None, "zst" | "zstd" | "tzst") => Compression::Zstd,
             _ => Compression::None,
         }
@@ -121,7 +121,8 @@ impl Pack {
             "gpg" | "pgp" | "asc" | "age" | "enc" if is_file => {
                 "pack does not encrypt; pipe `tarview pack SOURCE -` into the tool that does"
             }
-            other @ ("xz" | "txz" | "bz2" | "tbz" | "tbz2" | "lz4" | "lz" | "lzma" | "br" | "zip" | "7z" | "rar")
+            other @ ("xz" | "txz" | "bz2" | "tbz" | "tbz2" | "lz4" | "lz" | "lzma" | "lzo" | "z" | "br" | "zip"
+            | "7z" | "rar")
                 if self.compress.is_none() || matches!(other, "zip" | "7z" | "rar") =>
             {
                 "pack writes .tar, .tar.gz and .tar.zst; for another format, pipe `tarview pack SOURCE -` into its tool"
@@ -131,7 +132,7 @@ impl Pack {
             }
             _ => return Ok(()),
         };
-        Err(Failure::new("slip", format!("{}: {why}. --force writes it all the same", escaped(&self.output))))
+        Err(Failure::new("slip", format!("{}: {why}. --force writes the tar under that name", escaped(&self.output))))
     }
 
     pub fn writes_to_stdout(&self) -> bool {
@@ -169,7 +170,7 @@ impl Pack {
         let output = if to_stdout { Output::Stdout } else { Output::File(&self.output) };
         let packed = progress::show(|| crate::pack(&snapshot, output, &options)).map_err(Failure::from);
         // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
-        let report = packed.map_err(|failure| failure.quiet_only_if(to_stdout))?;
+        let report = packed.map_err(|failure| failure.ignore_closed_pipe_if(to_stdout))?;
         self.summarize(&report, to_stdout)?;
         Ok(Outcome::negative_if(report.remarks.iter().any(|warning| warning.is_exception)))
     }

@@ -48,7 +48,7 @@ impl Summary {
             }
             if named < warnings.len() {
                 let more = warnings.len() - named;
-                let all = count(warnings.len() as u64, "remark");
+                let all = count(warnings.len() as u64, "warning");
                 say(format_args!("{mark}and {more} more of the kind {code} ({all} in all); -v lists them"));
             }
         }

@@ -4,6 +4,9 @@ use crate::blob::input::Input;
 use serde::{Deserialize, Serialize};
 use std::io;
 
+/// How many bytes are looked at to recognise a format.
+const LONGEST_MAGIC: usize = 6;
+
 /// A compression format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -26,7 +29,13 @@ pub fn after_skippable(input: &Input, mut offset: u64) -> io::Result<u64> {
 impl Codec {
     /// Its usual name.
     pub fn name(self) -> &'static str {
-        ["gzip", "zstd", "xz", "bzip2", "lz4"][self as usize]
+        match self {
+            Codec::Gzip => "gzip",
+            Codec::Zstd => "zstd",
+            Codec::Xz => "xz",
+            Codec::Bzip2 => "bzip2",
+            Codec::Lz4 => "lz4",
+        }
     }
 
     /// The format whose magic `start` begins with. Skippable frames are taken for zstd's.
@@ -43,7 +52,7 @@ impl Codec {
 
     /// The format of the stream at `offset`.
     pub(super) fn at(input: &Input, offset: u64) -> io::Result<Option<Codec>> {
-        Ok(Codec::by_magic(&input.peek(offset, 6)?))
+        Ok(Codec::by_magic(&input.peek(offset, LONGEST_MAGIC)?))
     }
 
     /// The format of `input`, by its content.

@@ -17,11 +17,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// The most output that is kept. More would go out to disk before it is read back, which is slower than decoding again.
-const MOST_KEPT: u64 = 2 << 30;
+const MOST_SPILLED_BYTES: u64 = 2 << 30;
 /// The longest input whose output is likely to be within that.
-const LONGEST_KEPT_INPUT: u64 = 256 << 20;
+const LONGEST_SPILLED_INPUT: u64 = 256 << 20;
 /// Output that is more than this many times its input decodes faster than it is written.
-const DENSEST_KEPT: u64 = 12;
+const HIGHEST_SPILLED_RATIO: u64 = 12;
 
 /// Whether a segment is [long](super::seek_table::is_long), as far as can be told before its end.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,8 +58,9 @@ pub struct Handover {
 impl Handover {
     /// One that keeps long segments, if that pays for `input_len` bytes of input and leaves ample room for other files.
     pub fn keeping(input_len: u64) -> Self {
-        let most = MOST_KEPT.min(input_len.saturating_mul(DENSEST_KEPT)).min(temp_file::longest_allowed());
-        let may_keep = input_len <= LONGEST_KEPT_INPUT && temp_file::require_room(4 * most).is_ok();
+        let most =
+            MOST_SPILLED_BYTES.min(input_len.saturating_mul(HIGHEST_SPILLED_RATIO)).min(temp_file::longest_allowed());
+        let may_keep = input_len <= LONGEST_SPILLED_INPUT && temp_file::require_room(4 * most).is_ok();
         Handover { keeps_up_to: if may_keep { most } else { 0 }, ..Handover::default() }
     }
 
@@ -132,6 +133,6 @@ mod tests {
         let kept = kept_of(&[(0, Length::Short), (MIB, Length::Long)]);
         assert!(!kept.holds(0, 1));
         assert!(kept.holds(MIB, BLOCK));
-        assert!(!kept_of(&[(0, Length::Long), (DENSEST_KEPT * MIB - 1, Length::Long)]).holds(0, 1));
+        assert!(!kept_of(&[(0, Length::Long), (HIGHEST_SPILLED_RATIO * MIB - 1, Length::Long)]).holds(0, 1));
     }
 }

@@ -1,4 +1,4 @@
-//! Downloads that stopped in a file whose room was taken beforehand, so that zeros stand for the rest.
+//! Interrupted downloads into a preallocated file, which end in zeros where the rest should be.
 
 use super::codec;
 use super::decoder::BLOCK;
@@ -14,7 +14,7 @@ use std::ops::Range;
 
 /// The most zeros that a whole compressed stream ends in: eight in an empty gzip member's trailer, and one before.
 const OWN_ZEROS: u64 = 9;
-/// But LZ4 stores a block that does not shrink as it is, with the tar's padding. With more zeros, it would shrink.
+/// An uncompressed LZ4 block can end in the tar's padding. A longer run of zeros than this would have been compressed.
 const OWN_ZEROS_OF_LZ4: u64 = 32 * 1024;
 
 /// Whether the compressed `input` ends in more zeros than a writer pads its last block with.

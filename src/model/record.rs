@@ -1,4 +1,6 @@
-//! What a pack says that it is not. This is a stored format, which `docs/formats.md` describes.
+//! The record in a pack of what was left out, or changed while it was packed.
+//!
+//! This is a stored format, which `docs/formats.md` describes.
 
 use super::path;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};

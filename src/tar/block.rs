@@ -9,6 +9,10 @@ pub const RECORD: u64 = 10240;
 
 /// Where a header has its checksum.
 pub const CHECKSUM: Range<usize> = 148..156;
+/// Where it has the length of its data, its type, and the magic of ustar.
+pub const SIZE_FIELD: Range<usize> = 124..136;
+pub const TYPE_FLAG: usize = 156;
+pub const MAGIC: usize = 257;
 
 /// A number in octal or base-256. A blank field is zero, and what follows a NUL or a space is ignored.
 pub fn parse_number(field: &[u8]) -> Option<i64> {

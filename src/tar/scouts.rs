@@ -20,6 +20,10 @@ const LEAST_READ: usize = 3 * SIZE;
 const MOST_READ: usize = 128 * 1024;
 /// Copying this many bytes costs about as much as one more system call.
 const WORTH_COPYING: u64 = 4096;
+/// A scout keeps this many blocks before it judges whether the members are too small to be worth its help.
+const FREE_BLOCKS: u64 = 256;
+/// The types of a pax header, a long name and a long link, whose data the scanner reads too.
+const EXTENSION_FLAGS: &[u8] = b"xLK";
 
 /// Reads blocks, and reads more at a time the closer together they are asked for.
 pub struct BlockReader<'a> {
@@ -70,7 +74,7 @@ pub fn scout(reader: &mut BlockReader<'_>, end: u64, scanner_position: u64) -> S
         // An error is left for the scanner to meet.
         let Some(block) = reader.bytes_at(offset).ok().and_then(<[u8]>::first_chunk::<SIZE>) else { break };
         // The first find has to be sure. After that, a wrong guess only ends the hopping.
-        if stripe.offsets.is_empty() && !(block[257..].starts_with(b"ustar") && block::is_header(block)) {
+        if stripe.offsets.is_empty() && !(block[block::MAGIC..].starts_with(b"ustar") && block::is_header(block)) {
             offset += BLOCK;
             if offset - start >= SEARCH {
                 break;
@@ -78,7 +82,7 @@ pub fn scout(reader: &mut BlockReader<'_>, end: u64, scanner_position: u64) -> S
             continue;
         }
         // Among small members the scanner reads many at a time, and needs no help.
-        if stripe.offsets.len() as u64 > 256 + (offset - start) / WORTH_COPYING {
+        if stripe.offsets.len() as u64 > FREE_BLOCKS + (offset - start) / WORTH_COPYING {
             break;
         }
         stripe.offsets.push(offset);
@@ -88,7 +92,7 @@ pub fn scout(reader: &mut BlockReader<'_>, end: u64, scanner_position: u64) -> S
             continue;
         }
         let Some(data_end) = stated_size(block).map(|size| offset + size.next_multiple_of(BLOCK)) else { break };
-        let is_extension = b"xLK".contains(&block[156]);
+        let is_extension = EXTENSION_FLAGS.contains(&block[block::TYPE_FLAG]);
         if is_extension { extension_end = data_end } else { offset = data_end }
     }
     stripe
@@ -96,7 +100,7 @@ pub fn scout(reader: &mut BlockReader<'_>, end: u64, scanner_position: u64) -> S
 
 fn stated_size(header: &[u8; SIZE]) -> Option<u64> {
     let has_name = header[0] != 0;
-    block::parse_number(&header[124..136]).filter(|_| has_name)?.try_into().ok()
+    block::parse_number(&header[block::SIZE_FIELD]).filter(|_| has_name)?.try_into().ok()
 }
 
 #[cfg(test)]

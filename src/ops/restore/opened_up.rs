@@ -1,4 +1,4 @@
-//! Letting ourselves into our own directories whose modes shut us out, for as long as a restore takes.
+//! Temporary access to directories that we own but may not read or write, for as long as a restore takes.
 
 use crate::host::accounts::own_groups;
 use crate::host::{self, Beneath};
@@ -40,22 +40,22 @@ impl<'a> OpenedUp<'a> {
     }
 
     /// Gives the directory at `path` its mode back, if it was opened up.
-    pub fn close(&mut self, path: &[u8]) -> io::Result<()> {
+    pub fn restore_mode(&mut self, path: &[u8]) -> io::Result<()> {
         match (self.modes.remove(path), &mut self.beneath) {
             (Some(mode), Some(beneath)) => set_mode(beneath.dir(path)?, mode),
             _ => Ok(()),
         }
     }
 
-    /// Closes those that are at or below `path`, deepest first.
-    pub fn close_below(&mut self, path: &[u8]) {
+    /// Does the same for each directory at or below `path`, deepest first.
+    pub fn restore_modes_below(&mut self, path: &[u8]) {
         let below =
             self.modes.range(path.to_vec()..).map(|(other, _)| other).take_while(|other| other.starts_with(path));
         let is_below = |other: &&Vec<u8>| path::strip_prefix(other, path).is_some();
         let paths: Vec<Vec<u8>> = below.filter(is_below).cloned().collect();
         for path in paths.iter().rev() {
             // It may have been removed since.
-            let _ = self.close(path);
+            let _ = self.restore_mode(path);
         }
     }
 }
@@ -66,6 +66,6 @@ fn set_mode(dir: BorrowedFd<'_>, mode: u32) -> io::Result<()> {
 
 impl Drop for OpenedUp<'_> {
     fn drop(&mut self) {
-        self.close_below(b"");
+        self.restore_modes_below(b"");
     }
 }

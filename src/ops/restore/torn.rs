@@ -5,7 +5,7 @@ use super::report::Action;
 use crate::model::hint::Hint;
 use crate::model::warning::{Warning, WarningCode};
 
-/// What SQLite adds to a database's name for the files that are of one state with it.
+/// What SQLite adds to a database's name for its write-ahead log, its shared memory and its journal.
 const COMPANIONS: [&[u8]; 4] = [b"", b"-wal", b"-shm", b"-journal"];
 
 pub fn keep_what_is_there(plan: &mut Plan<'_>) {
@@ -25,7 +25,7 @@ pub fn keep_what_is_there(plan: &mut Plan<'_>) {
     }
 }
 
-/// A database with the log of another time loses its rows, so they stay together.
+/// A database and its write-ahead log or journal must come from the same moment, so they stay together.
 fn keep_companions(plan: &mut Plan<'_>, kept: &[u8]) {
     let database = COMPANIONS[1..].iter().find_map(|suffix| kept.strip_suffix(*suffix)).unwrap_or(kept);
     for path in COMPANIONS.map(|suffix| [database, suffix].concat()) {

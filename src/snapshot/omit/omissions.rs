@@ -1,4 +1,4 @@
-//! Holding paths against a record: would the pack have taken this?
+//! Testing whether the exclusions that a pack has recorded cover a path.
 
 use super::git::GitIgnores;
 use super::patterns::{Exclusions, glob};

@@ -95,7 +95,7 @@ impl Writer<'_> {
         if is_compared {
             found_xattrs = host::xattr::read_open(dir.as_fd())?;
         }
-        opened_up.close_below(&path);
+        opened_up.restore_modes_below(&path);
         let due = if is_compared { attributes.differences(&handle.meta()?, &found_xattrs) } else { Differences::ALL };
         attributes.apply(handle, &due, &mut self.warnings)
     }
