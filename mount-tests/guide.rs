@@ -31,7 +31,8 @@ fn check_transcript(page: &str) {
             trap - ERR
             set +e
             exec 2>&1
-            # shellcheck disable=SC1083 # The guide leaves the placeholders of `with` unquoted, as a user would.
+            # The docs leave the placeholders of `with` unquoted, as a user would, and quote a script for `sh -c`.
+            # shellcheck disable=SC1083,SC2016
             {command}
             true
             "#
