@@ -15,7 +15,8 @@ macro_rules! transcripts {
 mod is_a_true_transcript {
     use super::check_transcript;
 
-    transcripts!(commands, diff, formats, guide, layers, mount, pack, restore, semantics, symlinks, validation);
+    transcripts!(checkpoints, commands, diff, formats, guide, layers, mount, pack, restore);
+    transcripts!(semantics, symlinks, validation);
 }
 
 /// Runs the `console` blocks of a page in order, in one empty directory.

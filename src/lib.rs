@@ -1,7 +1,8 @@
 //! Validate, read, compare, restore, pack and mount tar snapshots, with symlinks confined to the snapshot.
 //!
 //! [`Snapshot::open`] is the way in: from an archive, a container image, a directory, or a [`Blob`] of your own.
-//! [`diff`], [`restore`], [`pack`] and `mount` work on snapshots, and [`check`] reports on an archive.
+//! [`diff`], [`restore`], [`pack`] and `mount` work on snapshots, and [`check`] reports on an archive. [`checkpoint`]
+//! packs only what has changed, and [`log`](fn@log) follows a path through many snapshots.
 //!
 //! | Feature | What it adds |
 //! |---|---|
@@ -55,12 +56,18 @@ pub use model::obstacle::{Conflict, Obstacle};
 pub use model::preserve::Preserve;
 pub use model::warning::{Warning, WarningCode};
 #[cfg(feature = "mount")]
-pub use mount::{options::MountOptions, prefetch::helper::enable_prefetch, session::Mount, session::mount};
+pub use mount::{
+    options::MountOptions, prefetch::helper::enable_prefetch, session::Mount, session::mount, session::mount_each,
+};
 pub use ops::check::{Report, check};
 pub use ops::diff::change::{Aspect, Change, Side};
+pub use ops::diff::diff;
+pub use ops::diff::options::DiffOptions;
 pub use ops::diff::patch::{FilePatch, patches};
-pub use ops::diff::{DiffOptions, diff};
+pub use ops::log::{Event, Step, log};
+pub use ops::pack::checkpoint::{Base, checkpoint};
 pub use ops::pack::compress::Compression;
+pub use ops::pack::consolidate::consolidate;
 pub use ops::pack::options::{OnChange, PackOptions, PackReport};
 pub use ops::pack::output::Output;
 pub use ops::pack::pack;
@@ -70,6 +77,7 @@ pub use ops::restore::restore;
 pub use snapshot::Snapshot;
 pub use snapshot::content::FileReader;
 pub use snapshot::entry::Entry;
+pub use snapshot::open::Series;
 pub use snapshot::options::OpenOptions;
 pub use snapshot::source::Source;
 pub use tree::links::{OutsideLinks, Verdict};

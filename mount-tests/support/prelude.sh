@@ -87,13 +87,13 @@ cached() {
         echo "cached must not run in a subshell, where its failure could be lost: $*" >&2
         return 1
     fi
-    before=$(ls -i "$XDG_CACHE_HOME/tarview")
+    before=$(ls -i "$XDG_CACHE_HOME"/tarview/*.index)
     touch -d @1 "$XDG_CACHE_HOME"/tarview/*
 
     "$@"
 
-    same "$(ls -i "$XDG_CACHE_HOME/tarview")" "$before"
-    if [ -z "$(find "$XDG_CACHE_HOME/tarview" -type f -newermt @2)" ]; then
+    same "$(ls -i "$XDG_CACHE_HOME"/tarview/*.index)" "$before"
+    if [ -z "$(find "$XDG_CACHE_HOME/tarview" -name '*.index' -newermt @2)" ]; then
         echo "not from the cache: $*" >&2
         return 1
     fi

@@ -3,10 +3,14 @@
 use super::Blob;
 use super::identity::Identity;
 use crate::host::{self, FileState, Fingerprint};
+use crate::model::path;
+use rustix::fs::{Mode, OFlags};
 use std::fs::File;
 use std::io;
+use std::io::ErrorKind;
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct FileBlob {
     file: File,
@@ -27,6 +31,14 @@ impl FileBlob {
         // A device's times say nothing of its contents.
         let fingerprint = if is_device { None } else { Fingerprint::of(&blob.file, blob.state) };
         Ok(FileBlob { path: std::fs::read_link(host::proc_path(&blob.file)).ok(), fingerprint, ..blob })
+    }
+
+    /// The file at `path`, which this process has just written in the state `written`, once it has settled.
+    pub fn just_written(path: &Path, written: FileState) -> Option<FileBlob> {
+        let blob = FileBlob::new(File::open(path).ok()?, path::bytes(path)).ok()?;
+        blob.fingerprint.as_ref()?.wait_for_tick();
+        let is_ours = blob.state.file() == written.file() && blob.state.same_contents(&written);
+        (is_ours && blob.is_settled()).then_some(blob)
     }
 
     /// A `file` that will never be opened again, and so needs no identity.
@@ -68,5 +80,23 @@ impl Blob for FileBlob {
 
     fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// Only a regular file counts, and no symlink is followed, so an archive cannot lead out of its own directory.
+    fn sibling(&self, name: &[u8]) -> io::Result<Option<Arc<dyn Blob>>> {
+        let Some(own_path) = &self.path else { return Ok(None) };
+        let path = own_path.with_file_name(path::host(name));
+        // Merely opening a device can have effects, so it is looked at first.
+        match path.symlink_metadata() {
+            Ok(metadata) if metadata.is_file() => {}
+            Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => {
+                return Err(error);
+            }
+            _ => return Ok(None),
+        }
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(&path, flags, Mode::empty())?);
+        let shown = path::host(&self.name).with_file_name(path::host(name));
+        Ok(Some(Arc::new(FileBlob::new(file, path::bytes(&shown))?)))
     }
 }

@@ -4,7 +4,9 @@ use crate::host::{FileState, Fingerprint};
 use crate::model::path;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// One version of one [`Blob`](crate::Blob). Blobs with equal identities must have equal bytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +57,16 @@ impl Identity {
         }
     }
 
+    /// A short form of it.
+    pub(crate) fn key(&self) -> BlobKey {
+        let version = match &self.origin {
+            Origin::File { fingerprint, .. } => format!("{fingerprint:?}"),
+            Origin::Elsewhere { version, .. } => format!("{version:?}"),
+        };
+        let digest = Sha256::digest(format!("{} {version}", self.place()));
+        BlobKey::Lasting(std::array::from_fn(|index| digest[index]))
+    }
+
     /// Whether it is known that no blob has this identity any more.
     pub(crate) fn is_outdated(&self) -> bool {
         let Origin::File { path, fingerprint } = &self.origin else { return false };
@@ -75,5 +87,22 @@ impl PartialEq for Identity {
             _ => false,
         };
         is_same_version && self.place() == other.place()
+    }
+}
+
+/// A short name for the bytes of one blob. Blobs with equal keys have equal bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BlobKey {
+    /// It is a hash of an identity, so other processes know the blob by it too.
+    Lasting([u8; 16]),
+    /// It is a number that holds within this process only.
+    Passing(u64),
+}
+
+impl BlobKey {
+    /// A key that no other blob has.
+    pub fn passing() -> BlobKey {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        BlobKey::Passing(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 }

@@ -11,6 +11,7 @@ pub mod stream;
 use identity::Identity;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 /// The stored bytes of an archive, compressed or not, which can be read at any offset and from any thread.
 ///
@@ -46,5 +47,13 @@ pub trait Blob: Send + Sync {
     /// The file on this machine that holds the bytes, if there is one. A restore never deletes that file.
     fn path(&self) -> Option<&Path> {
         None
+    }
+
+    /// The blob that is kept beside this one under the bare file name `name`. A checkpoint finds its base that way.
+    ///
+    /// It is `None` if there is no such blob. The name has no slash, and is neither `.` nor `..`.
+    fn sibling(&self, name: &[u8]) -> io::Result<Option<Arc<dyn Blob>>> {
+        let _ = name;
+        Ok(None)
     }
 }

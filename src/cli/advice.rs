@@ -19,6 +19,7 @@ pub fn hint(hint: &Hint) -> String {
     match hint {
         Hint::Salvage => "--salvage serves the sound members".into(),
         Hint::SalvageUnterminated => "if it is whole, or for the members that are there, use --salvage".into(),
+        Hint::SalvageCheckpoint => "--salvage serves the files that the later checkpoints hold".into(),
         Hint::IgnoreZeros => "--ignore-zeros reads on, and --salvage serves the members before the marker".into(),
         Hint::DecompressFirst => "decompress it with its own tool and pipe that in".into(),
         Hint::PipeThrough(command) => format!("pipe it through `{command}`, and give - as the archive"),
@@ -94,6 +95,8 @@ pub fn for_error(error: &Error) -> String {
         Error::NotStrict(finding) => return format!("{finding}, which --strict refuses. Nothing was written"),
         Error::SourceChanged(_) => "; pack again when the source is quiet, or --exclude it".into(),
         Error::TornMember(_) => ". Nothing was written".into(),
+        Error::OutputIsBase(_) => "; give the output another name".into(),
+        Error::CheckpointAsLayer(_) => "; open it without --layer, or `tarview consolidate` it first".into(),
         Error::OutputIsTerminal => "; name a file, or redirect the output".into(),
         Error::DestinationIsFile(_) => "; paths to restore come after it".into(),
         Error::DestinationIsDirectory(_) => {

@@ -30,12 +30,20 @@ impl Palette {
         Palette { has_colours }
     }
 
-    fn style(self, colour: AnsiColor) -> Style {
+    pub fn style(self, colour: AnsiColor) -> Style {
         if self.has_colours { colour.on_default() } else { Style::new() }
     }
 }
 
-fn aspect_names(change: &Change) -> Vec<&'static str> {
+/// The path of `change`, or both if it is a rename.
+fn shown_path(change: &Change) -> String {
+    match &change.renamed_from {
+        Some(from) => format!("{} => {}", Escaped(from), Escaped(&change.path)),
+        None => Escaped(&change.path).to_string(),
+    }
+}
+
+pub fn aspect_names(change: &Change) -> Vec<&'static str> {
     change.aspects.iter().map(|aspect| aspect.name()).collect()
 }
 
@@ -46,6 +54,24 @@ pub struct ChangeJson<'a> {
     changes: Vec<&'static str>,
     a: Option<SideJson<'a>>,
     b: Option<SideJson<'a>>,
+    #[serde(flatten)]
+    renamed_from: Option<Name<'a>>,
+    #[serde(flatten)]
+    lines: Option<LinesJson>,
+}
+
+#[derive(Serialize)]
+struct LinesJson {
+    insertions: usize,
+    deletions: usize,
+}
+
+impl<'a> ChangeJson<'a> {
+    /// The document for `change`, with the lines that its `patch` adds and removes.
+    pub fn with_lines(change: &'a Change, patch: &FilePatch) -> Self {
+        let lines = LinesJson { insertions: patch.insertions, deletions: patch.deletions };
+        ChangeJson { lines: Some(lines), ..change.into() }
+    }
 }
 
 #[derive(Serialize)]
@@ -67,6 +93,8 @@ impl<'a> From<&'a Change> for ChangeJson<'a> {
             changes: aspect_names(change),
             a: change.old.as_ref().map(side_to_json),
             b: change.new.as_ref().map(side_to_json),
+            renamed_from: change.renamed_from.as_ref().map(|path| Name::new("renamed_from", path)),
+            lines: None,
         }
     }
 }
@@ -78,7 +106,7 @@ pub fn write_line(out: &mut Out, change: &Change, palette: Palette) -> io::Resul
         Aspect::Removed => AnsiColor::Red,
         _ => AnsiColor::Yellow,
     });
-    write!(out, "{style}{:<8}{style:#} {}", aspect_names(change).join(","), Escaped(&change.path))?;
+    write!(out, "{style}{:<8}{style:#} {}", aspect_names(change).join(","), shown_path(change))?;
     let detail = |&aspect: &Aspect| {
         let old = describe(change.old.as_ref()?, aspect)?;
         let new = describe(change.new.as_ref()?, aspect)?;
@@ -160,12 +188,26 @@ pub fn write_stat(
         let plus = format!("+{}", patch.insertions);
         let minus = format!("-{}", patch.deletions);
         let aspects = aspect_names(change).join(",");
-        writeln!(out, "{green}{plus:>7}{green:#} {red}{minus:>7}{red:#}  {aspects:<8} {}", Escaped(&change.path))?;
+        writeln!(out, "{green}{plus:>7}{green:#} {red}{minus:>7}{red:#}  {aspects:<8} {}", shown_path(change))?;
     }
+    let lines = format!("{}, {}", report::count(insertions, "insertion"), report::count(deletions, "deletion"));
+    Ok(writeln!(out, "{}; {lines}", totals(changes))?)
+}
+
+/// A text such as `1 added, 0 removed, 2 changed`.
+pub fn totals(changes: &[Change]) -> String {
     let count = |aspect| changes.iter().filter(|change| change.aspects[0] == aspect).count();
     let added = count(Aspect::Added);
     let removed = count(Aspect::Removed);
-    let changed = changes.len() - added - removed;
-    let lines = format!("{}, {}", report::count(insertions, "insertion"), report::count(deletions, "deletion"));
-    Ok(writeln!(out, "{added} added, {removed} removed, {changed} changed; {lines}")?)
+    format!("{added} added, {removed} removed, {} changed", changes.len() - added - removed)
+}
+
+/// Says on standard error if some of `changes` could not be compared, and returns whether that is so.
+pub fn report_unreadable(changes: &[Change]) -> bool {
+    let unreadable: Vec<_> = changes.iter().filter(|change| change.aspects.contains(&Aspect::Unreadable)).collect();
+    let Some(first) = unreadable.first() else { return false };
+    let count = report::count(unreadable.len() as u64, "path");
+    let first = Escaped(&first.path);
+    report::say(format_args!("{count} cannot be compared, such as {first}; --exclude passes over it"));
+    true
 }

@@ -1,20 +1,19 @@
 //! `tarview diff`.
 
-use super::changes::{self, ChangeJson, Palette};
+use super::changes::{self, ChangeJson};
+use super::compare_args::CompareArgs;
 use super::failure::Result;
 use super::open::{self, Exclude, Open};
 use super::outcome::Outcome;
-use super::output::print;
+use super::output::{Out, print};
 use super::{json, progress, report};
 use crate::model::error::WithPath;
-use crate::model::path::{self, Escaped};
-use crate::ops::diff::DiffOptions;
-use crate::ops::diff::change::Aspect;
+use crate::model::path;
+use crate::ops::diff::change::Change;
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
 use crate::snapshot::recognize::is_image_directory;
 use crate::work::parallel;
-use clap::ColorChoice;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -40,26 +39,19 @@ pub struct Diff {
     #[arg(value_name = "PATH")]
     paths: Vec<OsString>,
     /// Print a unified diff that `git apply` takes
-    #[arg(short, long, group = "form")]
+    #[arg(short, long, conflicts_with_all = ["stat", "json"])]
     patch: bool,
     /// Print the lines added and removed for each path, and totals
-    #[arg(long, group = "form")]
+    #[arg(long)]
     stat: bool,
-    /// Print an array of JSON objects
-    #[arg(long, group = "form")]
+    /// Print an array of JSON objects, which with --stat have the lines added and removed
+    #[arg(long)]
     pub json: bool,
-    /// Count modification times as differences
-    #[arg(long)]
-    times: bool,
-    /// Count owners and groups as differences
-    #[arg(long)]
-    owners: bool,
-    /// Do not count modes as differences
-    #[arg(long)]
-    ignore_modes: bool,
-    /// When to colour the output; auto honours NO_COLOR
-    #[arg(long, value_name = "WHEN", default_value = "auto")]
-    color: ColorChoice,
+    /// Print nothing, and answer by the exit code alone
+    #[arg(short, long, conflicts_with_all = ["patch", "stat", "json"])]
+    quiet: bool,
+    #[command(flatten)]
+    compare: CompareArgs,
     #[command(flatten)]
     exclude: Exclude,
     #[command(flatten)]
@@ -69,26 +61,33 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<Outcome> {
         let (a, b) = self.open_both()?;
-        let options = DiffOptions { times: self.times, owners: self.owners, ignore_modes: self.ignore_modes };
-        let changes = progress::show(|| crate::diff(&a, &b, options))?;
-        let palette = Palette::new(self.color);
-        if self.json {
-            print(|out| json::write_array(out, changes.iter().map(ChangeJson::from)))?;
-        } else if self.patch {
-            print(|out| changes::write_patches(out, crate::patches(&a, &b, &changes), palette))?;
-        } else if self.stat {
-            print(|out| changes::write_stat(out, &changes, crate::patches(&a, &b, &changes), palette))?;
-        } else {
-            print(|out| changes.iter().try_for_each(|change| changes::write_line(out, change, palette)))?;
+        let changes = progress::show(|| crate::diff(&a, &b, self.compare.options()))?;
+        if !self.quiet {
+            print(|out| self.write(out, &a, &b, &changes))?;
         }
-        let unreadable: Vec<_> = changes.iter().filter(|change| change.aspects == [Aspect::Unreadable]).collect();
-        if let Some(first) = unreadable.first() {
-            let count = report::count(unreadable.len() as u64, "path");
-            let first = Escaped(&first.path);
-            report::say(format_args!("{count} cannot be compared, such as {first}; --exclude passes over it"));
+        if changes::report_unreadable(&changes) {
             return Ok(Outcome::Trouble);
         }
         Ok(Outcome::negative_if(!changes.is_empty()))
+    }
+
+    fn write(&self, out: &mut Out, a: &Snapshot, b: &Snapshot, changes: &[Change]) -> Result<()> {
+        let palette = self.compare.palette();
+        let patches = || crate::patches(a, b, changes);
+        if self.json && self.stat {
+            let with_lines =
+                changes.iter().zip(patches()).map(|(change, patch)| Ok(ChangeJson::with_lines(change, &patch?)));
+            json::write_array(out, with_lines.collect::<Result<Vec<_>>>()?)?;
+        } else if self.json {
+            json::write_array(out, changes.iter().map(ChangeJson::from))?;
+        } else if self.patch {
+            changes::write_patches(out, patches(), palette)?;
+        } else if self.stat {
+            changes::write_stat(out, changes, patches(), palette)?;
+        } else {
+            changes.iter().try_for_each(|change| changes::write_line(out, change, palette))?;
+        }
+        Ok(())
     }
 
     fn open_both(&self) -> Result<(Snapshot, Snapshot)> {

@@ -4,11 +4,14 @@ mod advice;
 mod cat;
 mod changes;
 mod check;
+mod compare_args;
+mod consolidate;
 mod diff;
 mod failure;
 mod fstab;
 mod json;
 mod launch;
+mod log;
 mod ls;
 mod manual;
 mod mount;
@@ -27,6 +30,7 @@ mod signals;
 mod summary;
 mod unmount;
 mod values;
+mod views;
 mod with;
 
 pub use crate::host::sys::ExitWhenFull;
@@ -68,8 +72,10 @@ enum Verb {
     Ls(ls::Ls),
     Cat(cat::Cat),
     Diff(diff::Diff),
+    Log(log::Log),
     Restore(restore::Restore),
     Pack(pack::Pack),
+    Consolidate(consolidate::Consolidate),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -78,6 +84,7 @@ enum Verb {
 pub fn main() -> ExitCode {
     crate::enable_prefetch();
     signals::survive_size_limit();
+    make_room_for_descriptors();
     let arguments: Vec<OsString> = std::env::args_os().collect();
     // A panic has printed its own message.
     let result = std::panic::catch_unwind(|| run(arguments)).unwrap_or(Ok(Outcome::Trouble));
@@ -92,6 +99,13 @@ pub fn main() -> ExitCode {
         }
     };
     ExitCode::from(outcome.exit_code())
+}
+
+/// Has the kernel grow the table of descriptors now, to what two long chains of checkpoints take.
+///
+/// Once there are threads, each growth waits for all cores. That makes a small checkpoint take three times as long.
+fn make_room_for_descriptors() {
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), 511);
 }
 
 fn run(arguments: Vec<OsString>) -> Result<Outcome> {
@@ -128,6 +142,8 @@ impl Verb {
             Verb::Check(verb) => verb.json,
             Verb::Ls(verb) => verb.json,
             Verb::Diff(verb) => verb.json,
+            Verb::Log(verb) => verb.json,
+            Verb::Consolidate(verb) => verb.json,
             Verb::Restore(verb) => verb.summary.json,
             Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
             Verb::Unmount(_) | Verb::Prune(_) | Verb::With(_) | Verb::Cat(_) | Verb::Completions(_) | Verb::Man(_) => {
@@ -147,8 +163,10 @@ impl Verb {
             Verb::Ls(verb) => verb.run(),
             Verb::Cat(verb) => verb.run(),
             Verb::Diff(verb) => verb.run(),
+            Verb::Log(verb) => verb.run(),
             Verb::Restore(verb) => verb.run(),
             Verb::Pack(verb) => verb.run(),
+            Verb::Consolidate(verb) => verb.run(),
             Verb::Completions(verb) => verb.run(Cli::command()),
             Verb::Man(verb) => verb.run(Cli::command()),
         }

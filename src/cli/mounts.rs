@@ -110,7 +110,7 @@ impl Prune {
             unmount::unmount(&mount, IfBusy::Detach)?;
             print(|out| writeln!(out, "cleared {}", escaped(mount.point())))
         })?;
-        if let dropped @ 1.. = user_cache_directory().map_or(0, |cache| crate::index::directory::prune(&cache)) {
+        if let dropped @ 1.. = user_cache_directory().map_or(0, |cache| crate::index::prune::prune(&cache)) {
             print(|out| writeln!(out, "dropped {}", report::count(dropped as u64, "cached index file")))?;
         }
         Ok(outcome)

@@ -51,7 +51,7 @@ pub struct Open {
     /// Which platform to take, as in linux/arm64
     #[arg(long, value_name = "OS/ARCH", requires = "image")]
     platform: Vec<String>,
-    /// Neither read nor write the index cache
+    /// Neither read nor write the caches of indexes and of unchanged files
     #[arg(long)]
     no_cache: bool,
     /// Memory for decompressed blocks [default: 24M, more for large xz blocks]

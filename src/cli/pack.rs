@@ -9,12 +9,17 @@ use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{progress, report, signals};
 use crate::host::FileState;
+use crate::model::error::Error;
 use crate::model::limits::Quotas;
-use crate::model::path::{self, escaped};
+use crate::model::path::{self, Escaped, escaped};
 use crate::ops::check::is_other_than_archive;
+use crate::ops::pack::checkpoint::{self, Base};
 use crate::ops::pack::compress::Compression;
 use crate::ops::pack::options::{OnChange, PackOptions, PackReport};
 use crate::ops::pack::output::Output;
+use crate::snapshot::Snapshot;
+use crate::snapshot::options::OpenOptions;
+use crate::work::parallel;
 use serde::Serialize;
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -29,6 +34,7 @@ use std::path::{Path, PathBuf};
 #[command(after_help = "\
 Examples:
   tarview pack --gitignore . ../snapshot.tar.zst
+  tarview pack --gitignore --base ../snapshot.tar.zst . ../step-1.tar.zst
   tarview pack --preserve all /srv backup.tar.gz
 
 Exit codes: 0 packed; 1 packed, but a named file changed or was left out; 2 could not pack, and OUTPUT is as it was.")]
@@ -40,6 +46,9 @@ pub struct Pack {
     /// Take only these paths or globs, with what is below them
     #[arg(value_name = "PATH")]
     paths: Vec<OsString>,
+    /// Write a checkpoint: only what differs from this archive, which must be beside OUTPUT
+    #[arg(long, value_name = "PREVIOUS", conflicts_with = "strict")]
+    base: Option<PathBuf>,
     /// The compression [default: by OUTPUT's name]
     #[arg(long, value_name = "KIND")]
     compress: Option<Compress>,
@@ -156,23 +165,41 @@ impl Pack {
             return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(&self.output))));
         }
         let to_stdout = self.writes_to_stdout();
+        if let Some(base) = &self.base {
+            if to_stdout || base == Path::new("-") {
+                return Err(Error::BaseNotBeside(path::bytes(base).to_vec()).into());
+            }
+            checkpoint::require_beside(base, &self.output)?;
+        }
         if !self.force && !to_stdout {
             self.require_no_slip()?;
         }
         let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
         open_options.read_all = self.paths.is_empty();
         let options = self.pack_options(open_options.quotas)?;
-        let snapshot = open::snapshot(&self.source, &open_options)?;
+        let (snapshot, base) = self.open_inputs(&open_options)?;
         // A stream has nothing to clear up, and a write to one may block for ever.
         if !to_stdout && self.writes_regular_file() {
             signals::cancel_on_signal()?;
         }
         let output = if to_stdout { Output::Stdout } else { Output::File(&self.output) };
-        let packed = progress::show(|| crate::pack(&snapshot, output, &options)).map_err(Failure::from);
+        let write = || match &base {
+            Some(base) => crate::checkpoint(&snapshot, base, &self.output, &options),
+            None => crate::pack(&snapshot, output, &options),
+        };
+        let packed = progress::show(write).map_err(Failure::from);
         // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
         let report = packed.map_err(|failure| failure.ignore_closed_pipe_if(to_stdout))?;
         self.summarize(&report, to_stdout)?;
         Ok(Outcome::negative_if(report.remarks.iter().any(|warning| warning.is_exception)))
+    }
+
+    /// Opens the source and, at the same time, any base.
+    fn open_inputs(&self, options: &OpenOptions) -> Result<(Snapshot, Option<Base>)> {
+        let Some(base) = &self.base else { return Ok((open::snapshot(&self.source, options)?, None)) };
+        let (base, snapshot) = parallel::both(|| Base::open(base, options), || open::snapshot(&self.source, options));
+        let base = base?;
+        Ok((snapshot?, Some(base)))
     }
 
     fn writes_regular_file(&self) -> bool {
@@ -227,7 +254,20 @@ impl Pack {
             let members = report::count(report.members, "member");
             let size = report::size(report.size);
             let written = report::size(report.output_size);
-            writeln!(out, "packed {members} ({size}) into {} ({written})", escaped(&self.output))?;
+            write!(out, "packed {members} ({size}) into {} ({written})", escaped(&self.output))?;
+            match (&report.base, report.removed) {
+                (Some(base), 0) => writeln!(out, ", as a checkpoint on {}", Escaped(base))?,
+                (Some(base), removed) => writeln!(
+                    out,
+                    ", as a checkpoint on {} that removes {}",
+                    Escaped(base),
+                    report::count(removed, "path")
+                )?,
+                (None, _) if self.base.is_some() => {
+                    writeln!(out, ", as a whole snapshot, since the chain has grown long")?
+                }
+                (None, _) => writeln!(out)?,
+            }
         }
         if let Some(digest) = report.digest {
             writeln!(out, "sha256:{}", hex::encode(digest))?;
@@ -243,6 +283,8 @@ impl Pack {
             tar_size: report.tar_size,
             output_size: report.output_size,
             sha256: report.digest.map(hex::encode),
+            base: Name::optional("base", report.base.as_deref()),
+            removed: report.removed,
             remarks: report.remarks.iter().map(WarningJson::from).collect(),
         }
     }
@@ -266,5 +308,8 @@ struct PackJson<'a> {
     tar_size: u64,
     output_size: u64,
     sha256: Option<String>,
+    #[serde(flatten)]
+    base: Name<'a>,
+    removed: u64,
     remarks: Vec<WarningJson<'a>>,
 }

@@ -1,33 +1,31 @@
 //! Serving one mount until it is unmounted, a signal comes, or its time is up.
 
-use super::failure::{Failure, Result};
+use super::failure::Result;
 use super::mount_args::MountArgs;
 use super::server_log::{self, Log};
-use super::{advice, progress, report, signals};
+use super::{signals, views};
 use crate::host::sys::Inherited;
-use crate::index::store::UnsavedIndex;
 use crate::model::error::WithPath;
-use crate::model::path::{self, Escaped, escaped};
+use crate::model::path::{self, Escaped};
 use crate::mount::point::Place;
 use crate::mount::session::Mount;
-use crate::mount::snapshot_view::SnapshotView;
 use crate::mount::table::ServerInfo;
 use crate::mount::view::View;
-use crate::snapshot::Snapshot;
 use crate::work::parallel;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::thread;
 
 /// All that a server is to do.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
-    /// Paths are kept as `OsString`s, which can be serialized whatever their bytes.
+    /// The archive, or the last of several. Paths are `OsString`s, which can be serialized whatever their bytes.
     pub archive: OsString,
+    /// All the archives, if each is to be a directory of the mount.
+    each: Option<Vec<OsString>>,
     pub point: OsString,
     /// Whether to take another name if that of the mount point is taken.
     takes_first_free: bool,
@@ -37,7 +35,12 @@ pub struct Job {
 impl Job {
     pub fn new(archive: &Path, place: &Place, args: MountArgs) -> Job {
         let takes_first_free = matches!(place, Place::FirstFree(_));
-        Job { archive: archive.into(), point: place.path().into(), takes_first_free, args }
+        Job { archive: archive.into(), each: None, point: place.path().into(), takes_first_free, args }
+    }
+
+    /// The same job, but to show each of `archives` as a directory.
+    pub fn with_each(self, archives: &[PathBuf]) -> Job {
+        Job { each: Some(archives.iter().map(Into::into).collect()), ..self }
     }
 
     fn place(&self) -> Place {
@@ -60,7 +63,10 @@ pub fn serve(job: &Job, logging: Logging<'_>, ready: impl FnOnce(&Path) -> Resul
     let archive = Path::new(&job.archive);
     let inherited = Inherited::find()?;
     server_log::start(if matches!(logging, Logging::Stderr) { "warn" } else { "info" });
-    let (snapshot, index) = open_archive(archive, &job.args)?;
+    let (view, index) = match &job.each {
+        Some(archives) => (views::of_each(archives, &job.args)?, None),
+        None => views::of_one(archive, &job.args)?,
+    };
     let log = match logging {
         Logging::Stderr => None,
         Logging::Background(log) => {
@@ -69,17 +75,12 @@ pub fn serve(job: &Job, logging: Logging<'_>, ready: impl FnOnce(&Path) -> Resul
             log
         }
     };
-    let options = job.args.options();
-    if !options.exact_links {
-        warn_of_outside_links(archive, &snapshot);
-    }
     let real_path = archive.canonicalize().ok().filter(|_| archive != Path::new("-"));
     let server = ServerInfo {
         archive: path::bytes(real_path.as_deref().unwrap_or(archive)),
         log: log.map(|log| path::bytes(&log.path)),
         is_embedded: false,
     };
-    let view = Box::new(SnapshotView::new(Arc::new(snapshot), &options));
     let run = || run_mount(view, job, server, ready);
     match index {
         Some(index) if index.is_slow_to_save() => parallel::both(|| index.save(), run).1,
@@ -89,32 +90,6 @@ pub fn serve(job: &Job, logging: Logging<'_>, ready: impl FnOnce(&Path) -> Resul
         }
         None => run(),
     }
-}
-
-fn open_archive(archive: &Path, args: &MountArgs) -> Result<(Snapshot, Option<UnsavedIndex>)> {
-    let options = args.open.options(&[])?;
-    if options.image.is_none() && archive.is_dir() {
-        let advice = "mount takes an archive, or an OCI layout with --image";
-        return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(archive))));
-    }
-    let (snapshot, index) = progress::show(|| Snapshot::open_unsaved(&archive.into(), &options))?;
-    report::findings(archive, &snapshot);
-    snapshot.create_spill_files().with_path(path::bytes(archive))?;
-    Ok((snapshot, index))
-}
-
-fn warn_of_outside_links(archive: &Path, snapshot: &Snapshot) {
-    let links = match snapshot.outside_links() {
-        0 => return,
-        1 => "1 link leads".into(),
-        count => format!("{count} links lead"),
-    };
-    report::say(format_args!(
-        "{}: warning: {links} outside the archive. Copies carry an inert [outside]/… text; \
-         `tarview ls -l` or --links exact gives the stored one{}",
-        escaped(archive),
-        advice::root_suffix(snapshot.suggested_root().as_deref()),
-    ));
 }
 
 fn run_mount(

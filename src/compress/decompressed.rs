@@ -5,13 +5,17 @@ use super::decoder::BLOCK;
 use super::seek_table::{self, SeekTable};
 use super::segments::Segments;
 use super::spill::Spill;
+use crate::blob::identity::BlobKey;
 use crate::blob::input::Input;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// The bytes of one archive, compressed or not, which can be read at any offset from any thread.
+#[derive(Clone)]
 pub struct Decompressed {
+    /// What its stored bytes are known by.
+    pub key: BlobKey,
     input: Input,
     table: Arc<SeekTable>,
     /// `None` if it is not compressed.
@@ -24,7 +28,7 @@ impl Decompressed {
         let input = input.prefix(table.stored_len);
         let segments =
             table.codec.map(|codec| Segments::new(input.clone(), codec, table.clone(), spill, cache.clone()));
-        Decompressed { input, table, segments }
+        Decompressed { key: BlobKey::passing(), input, table, segments }
     }
 
     pub fn table(&self) -> &SeekTable {

@@ -39,6 +39,10 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    pub fn new(start: u64, bytes: Vec<u8>) -> Chunk {
+        Chunk { start, bytes, is_to_be_kept: false }
+    }
+
     /// The last chunk of a stream of `len` bytes, which tells a reader that is skipping where it has ended.
     pub fn end(len: u64) -> Chunk {
         Chunk { start: len, ..Chunk::default() }

@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, StatxFlags};
 use rustix::time::ClockId;
 use serde::{Deserialize, Serialize};
 use std::os::fd::AsFd;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// The longest that the clock which stamps files stands still: one jiffy.
 const TICK: Duration = Duration::from_millis(10);
@@ -101,20 +101,19 @@ impl Fingerprint {
     /// Whether any change to `file` from now on will give it another fingerprint. Ask this before reading it.
     pub fn has_settled(&self, file: impl AsFd) -> bool {
         let has_whole_seconds = self.state.ctime.1 == 0;
-        let resolution = if has_whole_seconds { Duration::from_secs(1) } else { Duration::ZERO };
         match self.stamping {
             Stamping::ReadOnlyImage => return true,
-            Stamping::Remote => return self.is_older_than(OTHER_CLOCK),
+            Stamping::Remote => return is_older_than(&self.state, OTHER_CLOCK),
             Stamping::Local | Stamping::Overlay => {}
         }
-        if !has_whole_seconds && self.state.size >= WORTH_A_TICK && !self.is_older_than(resolution) {
-            std::thread::sleep(TICK);
+        if !has_whole_seconds && self.state.size >= WORTH_A_TICK {
+            self.wait_for_tick();
         }
         // In this order: a writer that comes after the question comes in a later tick too.
-        let is_old_enough = self.is_older_than(resolution);
+        let is_old_enough = is_past_its_tick(&self.state);
         match sys::is_open_for_writing(&file) {
             Ok(is_being_written) => is_old_enough && !is_being_written,
-            Err(_) if self.is_older_than(UNSEEN_WRITERS) => {
+            Err(_) if is_older_than(&self.state, UNSEEN_WRITERS) => {
                 // A mapped page that has been written out is stamped again on its next write.
                 sys::start_writeback(&file, 0, self.state.size);
                 true
@@ -123,10 +122,55 @@ impl Fingerprint {
         }
     }
 
-    fn is_older_than(&self, age: Duration) -> bool {
-        // The very clock that the kernel stamps files by.
-        let now = rustix::time::clock_gettime(ClockId::RealtimeCoarse);
-        let (secs, nanos) = self.state.ctime;
-        (secs.saturating_add(age.as_secs() as i64), i64::from(nanos)) < (now.tv_sec, now.tv_nsec)
+    /// Waits until the clock has moved on from the file's last change, but for no longer than that can take.
+    pub fn wait_for_tick(&self) {
+        let started = Instant::now();
+        while !is_older_than(&self.state, Duration::ZERO) && started.elapsed() < TICK {
+            std::thread::sleep(TICK / 20);
+        }
     }
+}
+
+/// A filesystem of this machine on which the numbers of a file tell whether it has changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StampingFilesystem {
+    stamping: Stamping,
+    scope: Scope,
+    device: u64,
+}
+
+impl StampingFilesystem {
+    /// The filesystem of the directory `dir`, if it is one of those.
+    pub fn of(dir: impl AsFd) -> Option<StampingFilesystem> {
+        let Fingerprint { state, stamping, scope } = Fingerprint::of(&dir, FileState::of(&dir).ok()?)?;
+        // A client of NFS keeps attributes for a while, and cannot see the writers on other machines.
+        (stamping != Stamping::Remote).then_some(StampingFilesystem { stamping, scope, device: state.device })
+    }
+
+    /// Whether the file in this `state` is on it.
+    pub fn holds(&self, state: &FileState) -> bool {
+        let may_be_made_up = state.ctime.1 == 0 && matches!(self.scope, Scope::Filesystem(_));
+        state.device == self.device && !may_be_made_up
+    }
+
+    /// Whether a program that opens `file` from now on, and changes it, will give it another `state`.
+    ///
+    /// One that has it open already may not, so ask [`sys::is_open_for_writing`] after this.
+    pub fn will_stamp(&self, file: impl AsFd, state: &FileState) -> bool {
+        // An overlay does not say what is below it. That may be a tmpfs, which does not stamp mapped writes.
+        self.holds(state) && is_past_its_tick(state) && (self.stamping != Stamping::Overlay || sys::is_on_disk(file))
+    }
+}
+
+/// Whether a change from now on would give the file another ctime than it has in `state`.
+fn is_past_its_tick(state: &FileState) -> bool {
+    let has_whole_seconds = state.ctime.1 == 0;
+    is_older_than(state, if has_whole_seconds { Duration::from_secs(1) } else { Duration::ZERO })
+}
+
+fn is_older_than(state: &FileState, age: Duration) -> bool {
+    // The very clock that the kernel stamps files by.
+    let now = rustix::time::clock_gettime(ClockId::RealtimeCoarse);
+    let (secs, nanos) = state.ctime;
+    (secs.saturating_add(age.as_secs() as i64), i64::from(nanos)) < (now.tv_sec, now.tv_nsec)
 }

@@ -16,7 +16,7 @@ pub mod xattr;
 
 pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
 pub use file::{close, data_ranges, is_on_fuse, read_at, read_regular_file, real_path, sync_directory};
-pub use fingerprint::Fingerprint;
+pub use fingerprint::{Fingerprint, StampingFilesystem};
 pub use new_file::{NewFile, is_temporary_name, temporary_name, via_temporary_name};
 pub use proc::{proc_error, proc_path};
 pub use stat::{FileState, file_type, may_have_holes, meta};

@@ -12,6 +12,24 @@ use std::os::fd::BorrowedFd;
 /// Tells our answer from that of another filesystem with an ioctl of the same number.
 const MAGIC: &[u8] = b"tarview1";
 
+/// What a mount can be asked about a directory, where the answer may be of any length.
+#[derive(Clone, Copy)]
+pub enum Topic {
+    /// The record of the pack, with that directory as the top.
+    Record,
+    /// The paths of all archives that the directory is read from, each followed by a NUL.
+    Archives,
+}
+
+impl Topic {
+    fn prefix(self) -> &'static str {
+        match self {
+            Topic::Record => "/",
+            Topic::Archives => "/archives/",
+        }
+    }
+}
+
 /// What the archive holds for one member.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
@@ -37,24 +55,28 @@ impl Stored {
         postcard::from_bytes(buffer.strip_prefix(MAGIC)?).ok()
     }
 
-    /// The record of the pack that `dir` is in, with `dir` as the top. It comes in parts, each as the `target` of a
-    /// name that no member can have: a slash and an offset.
-    pub fn ask_record(dir: BorrowedFd<'_>) -> io::Result<Vec<u8>> {
-        let mut record = Vec::new();
+    /// Asks for the long answer to `topic` about `dir`. It comes in parts, each as the `target` of a name that no
+    /// member can have: the topic's prefix and an offset.
+    pub fn ask_about(dir: BorrowedFd<'_>, topic: Topic) -> io::Result<Vec<u8>> {
+        let mut answer = Vec::new();
         loop {
-            let part = Stored::ask(dir, format!("/{}", record.len()).as_bytes());
+            let part = Stored::ask(dir, format!("{}{}", topic.prefix(), answer.len()).as_bytes());
             let part = part.ok_or_else(|| io::Error::other("the mount did not answer"))?.target;
             if part.is_empty() {
-                return Ok(record);
+                return Ok(answer);
             }
-            record.extend(part);
+            answer.extend(part);
         }
     }
 
-    /// The answer to a question about `name`, if that asks for a part of the `record`.
-    pub fn part_of_record(name: &[u8], record: impl FnOnce() -> Vec<u8>) -> Option<Stored> {
-        let offset: usize = std::str::from_utf8(name.strip_prefix(b"/")?).ok()?.parse().ok()?;
-        let part = record().get(offset..)?.iter().copied().take(QUESTION_SIZE - 256).collect();
+    /// The answer to a question about `name`, if that asks for a part of what `about` gives for a topic.
+    pub fn part_of_topic(name: &[u8], about: impl FnOnce(Topic) -> Vec<u8>) -> Option<Stored> {
+        let asks_for = |topic: Topic| {
+            let digits = name.strip_prefix(topic.prefix().as_bytes())?;
+            Some((topic, std::str::from_utf8(digits).ok()?.parse::<usize>().ok()?))
+        };
+        let (topic, offset) = asks_for(Topic::Record).or_else(|| asks_for(Topic::Archives))?;
+        let part = about(topic).get(offset..)?.iter().copied().take(QUESTION_SIZE - 256).collect();
         Some(Stored { target: part, ..Stored::default() })
     }
 

@@ -46,6 +46,15 @@ pub fn is_open_for_writing(file: impl AsFd) -> io::Result<bool> {
     }
 }
 
+/// Whether the filesystem that really holds `file` maps files to a disk. An overlay passes this question on.
+pub fn is_on_disk(file: impl AsFd) -> bool {
+    const FS_IOC_FIEMAP: u32 = rustix::ioctl::opcode::read_write::<[u64; 4]>(b'f', 11) as u32;
+    // This is a `struct fiemap` that asks about the first byte, and has room for no extents.
+    let mut request: [u64; 4] = [0, 1, 0, 0];
+    // SAFETY: with room for no extents, the kernel reads and writes only the 32 bytes of the structure itself.
+    checked(unsafe { libc::ioctl(file.as_fd().as_raw_fd(), FS_IOC_FIEMAP as _, request.as_mut_ptr()) }).is_ok()
+}
+
 static STDOUT_WAS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn note_closed_stdout() {

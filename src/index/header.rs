@@ -5,6 +5,7 @@ use crate::compress::seek_table::SeekTable;
 use crate::host::accounts::Accounts;
 use crate::model::finding::Findings;
 use crate::tree::Summary;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
@@ -12,21 +13,21 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored.
 /// It is in the machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_0009);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_000a);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// It is written with borrowed seek tables, and read with owned ones.
 #[derive(Serialize, Deserialize)]
 pub struct Header<Table = SeekTable> {
-    pub version: String,
     pub key: Key,
     pub summary: Summary,
     pub seek_tables: Vec<Table>,
     pub findings: Findings,
     pub accounts: Accounts,
     pub record: Vec<u8>,
+    pub identity_as_base: Option<String>,
     pub columns: Vec<ColumnHeader>,
 }
 
@@ -38,15 +39,15 @@ pub struct ColumnHeader {
     pub checksums: Vec<u32>,
 }
 
-/// The preamble and the header.
-pub fn encode(header: &Header<&SeekTable>) -> io::Result<Vec<u8>> {
-    let bytes = postcard::to_stdvec(header).map_err(io::Error::other)?;
+/// The preamble and the `header`, for an entry of any kind.
+pub fn encode(header: &impl Serialize) -> io::Result<Vec<u8>> {
+    let bytes = postcard::to_stdvec(&(VERSION, header)).map_err(io::Error::other)?;
     let len = bytes.len() as u32;
     Ok([&MAGIC[..], &len.to_le_bytes(), &crc32fast::hash(&bytes).to_le_bytes(), &bytes].concat())
 }
 
 /// Reads the header of an entry, if that is sound and of this user and this version. Returns where it ends as well.
-pub fn read(entry: &File) -> Option<(Header, u64)> {
+pub fn read<H: DeserializeOwned>(entry: &File) -> Option<(H, u64)> {
     let metadata = entry.metadata().ok()?;
     if metadata.uid() != rustix::process::geteuid().as_raw() {
         return None;
@@ -63,6 +64,6 @@ pub fn read(entry: &File) -> Option<(Header, u64)> {
     if crc32fast::hash(&bytes) != u32::from_le_bytes(*checksum) {
         return None;
     }
-    let header: Header = postcard::from_bytes(&bytes).ok()?;
-    (header.version == VERSION).then_some((header, PREAMBLE as u64 + len))
+    let (version, header): (&str, H) = postcard::from_bytes(&bytes).ok()?;
+    (version == VERSION).then_some((header, PREAMBLE as u64 + len))
 }

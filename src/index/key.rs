@@ -4,6 +4,7 @@ use crate::blob::identity::Identity;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// What the name of an index ends in.
 pub const SUFFIX: &str = "index";
 
 /// What a scan is of, and how it was made.

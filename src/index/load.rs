@@ -3,6 +3,7 @@
 //! Its tables are read a chunk at a time, on first use. That makes mounting a million members again 3.9 times as fast.
 //! It also means that damage can show late, so a chunk that fails its checksum is replaced by scanning again.
 
+use super::header::Header;
 use super::header::{self, ColumnHeader};
 use super::key::Key;
 use crate::compress::seek_table::SeekTable;
@@ -26,6 +27,8 @@ pub struct Index {
     /// The names in ACLs that the tree has this machine's ids for.
     pub accounts: Accounts,
     pub record: PackRecord,
+    /// What a checkpoint on this archive knows it by, once that has been worked out.
+    pub identity_as_base: Option<String>,
 }
 
 impl Index {
@@ -35,16 +38,45 @@ impl Index {
     }
 }
 
+/// An entry of at most this many bytes is read at once, so that a long chain of checkpoints holds few descriptors.
+const SHORT_ENTRY: u64 = 64 * 1024;
+
+enum EntryBytes {
+    InMemory(Vec<u8>),
+    InFile(File),
+}
+
+impl EntryBytes {
+    fn new(file: File, len: u64) -> Option<EntryBytes> {
+        if len > SHORT_ENTRY {
+            return Some(EntryBytes::InFile(file));
+        }
+        let mut bytes = vec![0; len as usize];
+        file.read_exact_at(&mut bytes, 0).ok().map(|()| EntryBytes::InMemory(bytes))
+    }
+
+    /// Fills `buffer` from a range that lay within the entry when it was opened. Returns whether it could.
+    fn read(&self, buffer: &mut [u8], offset: u64) -> bool {
+        match self {
+            EntryBytes::InMemory(bytes) => {
+                buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+                true
+            }
+            EntryBytes::InFile(file) => file.read_exact_at(buffer, offset).is_ok(),
+        }
+    }
+}
+
 /// An open entry, and the scan that stands in for its damaged chunks, which is made when the first one is met.
 struct ChunkSource<F> {
-    file: File,
+    entry: EntryBytes,
     rescanned: LazyLock<Option<Mutex<Index>>, F>,
 }
 
 impl<F: FnOnce() -> Option<Mutex<Index>>> ChunkSource<F> {
     /// Fills `chunk` from `offset` in the table with this `number`, which is stored from `start` on.
     fn read(&self, chunk: &mut [u8], number: usize, start: u64, offset: usize, checksum: u32) {
-        let was_read = self.file.read_exact_at(chunk, start + offset as u64).is_ok();
+        let was_read = self.entry.read(chunk, start + offset as u64);
         if was_read && crc32fast::hash(chunk) == checksum {
             return;
         }
@@ -58,7 +90,7 @@ impl<F: FnOnce() -> Option<Mutex<Index>>> ChunkSource<F> {
 pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Index> + Send + 'static) -> Option<Index> {
     let entry = directory.join(key.file_name());
     let file = File::open(&entry).ok()?;
-    let (header, mut end) = header::read(&file)?;
+    let (header, mut end) = header::read::<Header>(&file)?;
     if header.key != *key || !header.accounts.are_current() {
         return None;
     }
@@ -69,7 +101,7 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Index> 
         let _ = std::fs::remove_file(entry);
         rescan().map(Mutex::new)
     });
-    let source = Arc::new(ChunkSource { file, rescanned });
+    let source = Arc::new(ChunkSource { entry: EntryBytes::new(file, file_len)?, rescanned });
 
     let mut index = Index {
         tree: Tree::default(),
@@ -77,6 +109,7 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Index> 
         findings: header.findings,
         accounts: header.accounts,
         record: PackRecord::decode(&header.record).ok()?,
+        identity_as_base: header.identity_as_base,
     };
     index.tree.summary = header.summary;
     let columns = index.columns_mut();

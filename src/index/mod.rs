@@ -1,10 +1,13 @@
-//! The on-disk cache of scans. An entry holds facts about one exact version of an archive, and losing it costs time
-//! only.
+//! The on-disk cache. Losing any of it costs time only.
 //!
-//! An entry is a checksummed header and then the large tables. The header has a checksum for each chunk of those.
+//! An *index* holds the result of scanning one exact version of an archive. A [`file_cache`] holds what is known about
+//! the files of one directory. Each entry is a checksummed header and then large tables, whose checksums the header
+//! has.
 
 pub mod directory;
+pub mod file_cache;
 mod header;
 pub mod key;
 pub mod load;
+pub mod prune;
 pub mod store;

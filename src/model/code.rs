@@ -47,6 +47,9 @@ pub enum Code {
     QuotaPassed,
     BadImage,
     BadDigest,
+    MissingBase,
+    BadBase,
+    BadCheckpoint,
     AbsoluteName,
     DuplicateName,
     TrailingBytes,
@@ -63,6 +66,7 @@ pub enum Code {
     SetId,
     UnportableLink,
     UnportableName,
+    Checkpoint,
 }
 
 impl Code {
@@ -73,7 +77,7 @@ impl Code {
             AbsoluteName | DuplicateName | TrailingBytes | BeneathSymlink | IncompleteDump | UnusableAcl
             | KeptChanging | OutsideLink => Severity::Warning,
             HardLink | SpecialFile | VolumeLabel | DumpDirectory | VendorHeader | SetId | UnportableLink
-            | UnportableName => Severity::Note,
+            | UnportableName | Checkpoint => Severity::Note,
             _ => Severity::Error,
         }
     }
@@ -90,7 +94,7 @@ impl Code {
 
     /// Whether salvage has anything to serve despite it.
     fn is_salvageable(self) -> bool {
-        !matches!(self, Code::NotTar | Code::QuotaPassed | Code::WindowTooLarge | Code::BadImage)
+        !matches!(self, Code::NotTar | Code::QuotaPassed | Code::WindowTooLarge | Code::BadImage | Code::BadCheckpoint)
     }
 
     /// How to open an archive despite a finding of this kind.
@@ -98,6 +102,7 @@ impl Code {
         match self {
             Code::NoEndMarker => Some(Hint::SalvageUnterminated),
             Code::MembersAfterEnd => Some(Hint::IgnoreZeros),
+            Code::MissingBase | Code::BadBase => Some(Hint::SalvageCheckpoint),
             Code::WindowTooLarge | Code::NeedsDictionary => Some(Hint::DecompressFirst),
             _ if self.severity() == Severity::Error && self.is_salvageable() => Some(Hint::Salvage),
             _ => None,

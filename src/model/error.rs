@@ -133,6 +133,22 @@ pub enum Error {
     #[error("standard output is closed, so the archive has nowhere to go")]
     OutputIsClosed,
 
+    /// A checkpoint is to be written somewhere else than to a file in the directory of this base.
+    #[error("{}: a checkpoint must be a file in the same directory as its base", Escaped(.0))]
+    BaseNotBeside(Vec<u8>),
+
+    /// The output of a pack is an archive that the pack is made from, as a base.
+    #[error("{}: it is a base of the checkpoint, and is not overwritten", Escaped(.0))]
+    OutputIsBase(Vec<u8>),
+
+    /// This checkpoint is among layers. It finds its own bases, and cannot be stacked in that way.
+    #[error("{}: this checkpoint cannot be stacked with other layers", Escaped(.0))]
+    CheckpointAsLayer(Vec<u8>),
+
+    /// This checkpoint cannot be made whole in place, for this `cause`.
+    #[error("{}: it cannot be made whole in place: {cause}", Escaped(path))]
+    CannotConsolidate { path: Vec<u8>, cause: String },
+
     /// The snapshot is a tree, and the destination is no directory.
     #[error("{}: the destination is not a directory", Escaped(.0))]
     DestinationIsFile(Vec<u8>),
@@ -196,6 +212,12 @@ pub enum InvalidOption {
     /// The compression level is not between 1 and this one.
     #[error("the level must be from 1 to {0}")]
     LevelOutOfRange(i32),
+    /// This name for a snapshot's directory in a mount is no file name, or is given twice.
+    #[error("{}: each snapshot of a mount needs a file name of its own", Escaped(.0))]
+    BadDirectoryName(Vec<u8>),
+    /// A checkpoint is to be strict.
+    #[error("a checkpoint cannot be strict, since a strict restorer would take it for the whole tree")]
+    StrictCheckpoint,
 }
 
 fn and_more(words: &str, others: u64) -> String {

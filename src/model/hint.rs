@@ -10,6 +10,8 @@ pub enum Hint {
     Salvage,
     /// The archive may be whole, and only lack its end marker. Salvage opens it in either case.
     SalvageUnterminated,
+    /// Salvage serves what is left of a chain of checkpoints.
+    SalvageCheckpoint,
     /// Set [`OpenOptions::ignore_zeros`](crate::OpenOptions::ignore_zeros) to read past the end marker.
     IgnoreZeros,
     /// Decompress the archive with the tool that made it, and open the result.

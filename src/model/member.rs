@@ -136,3 +136,6 @@ impl Meta {
         if self.kind == Kind::Dir { self.mode } else { self.mode & !SET_ID }
     }
 }
+
+/// What the name of a whiteout starts with. The rest is the name that it deletes.
+pub const WHITEOUT: &[u8] = b".wh.";

@@ -142,6 +142,11 @@ pub fn acts_on_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Whether `name` can be that of an entry in a directory.
+pub fn is_bare_name(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..") && !name.contains(&b'/') && !name.contains(&0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

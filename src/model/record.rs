@@ -77,6 +77,53 @@ pub struct PackRecord {
     /// Files that kept changing, so that the bytes stored may be no state that they ever had.
     #[serde(skip_serializing_if = "is_default")]
     pub changing: BTreeSet<Text>,
+    /// This is about the archive itself, so a repack does not keep it.
+    #[serde(flatten)]
+    pub lineage: Lineage,
+}
+
+/// Where an archive stands in a chain of checkpoints.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    /// Only a checkpoint has a base.
+    #[serde(skip_serializing_if = "is_default")]
+    pub base: Option<BaseReference>,
+    /// Every checkpoint has this after its end marker.
+    #[serde(skip_serializing_if = "is_default")]
+    pub whiteouts: Option<WhiteoutExceptions>,
+    /// The checkpoint that this archive was before it was made whole.
+    #[serde(skip_serializing_if = "is_default")]
+    pub consolidates: Option<Consolidation>,
+}
+
+/// The archive that a checkpoint holds the changes to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BaseReference {
+    /// Its bare file name.
+    pub name: Text,
+    /// The digest of that file, as `sha256:HEX`.
+    pub identity: String,
+}
+
+/// Where the names in a checkpoint do not mean what they would in an OCI layer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WhiteoutExceptions {
+    /// Members that are named like whiteouts, and are none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub literal: BTreeSet<Text>,
+    /// Paths that are removed with no whiteout, because its name is taken or would be too long.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removed: BTreeSet<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Consolidation {
+    /// The identity that the checkpoint had, and that later ones name.
+    pub identity: String,
+    /// The digest of its tree. The archive has that identity only for as long as it holds that tree.
+    pub tree: String,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -104,11 +151,17 @@ impl PackRecord {
         self.rules.dedup();
         self.omitted.extend(other.omitted);
         self.changing.extend(other.changing);
+        let Lineage { base, whiteouts, consolidates } = std::mem::take(&mut self.lineage);
+        self.lineage = Lineage {
+            base: base.or(other.lineage.base),
+            whiteouts: whiteouts.or(other.lineage.whiteouts),
+            consolidates: consolidates.or(other.lineage.consolidates),
+        };
     }
 
     /// The record of a tree that is made of the contents of the directories `tops`.
     pub fn below(&self, tops: impl IntoIterator<Item = impl AsRef<[u8]>>) -> PackRecord {
-        let mut record = PackRecord { has_owners: self.has_owners, ..Self::default() };
+        let mut record = PackRecord { has_owners: self.has_owners, lineage: self.lineage.clone(), ..Self::default() };
         if self.rules.is_empty() && self.omitted.is_empty() && self.changing.is_empty() {
             return record;
         }

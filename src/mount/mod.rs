@@ -1,5 +1,6 @@
 //! Mounting. [`view::View`] is what a mount shows, [`fuse`] is the glue to the kernel, and [`session`] joins the two.
 
+pub mod each_view;
 mod fuse;
 pub mod kernel;
 mod linger;

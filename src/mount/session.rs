@@ -1,5 +1,6 @@
 //! The life of a mount that this process serves: making it, serving it, and leaving nothing behind.
 
+use super::each_view::EachView;
 use super::fuse::Server;
 use super::kernel::{self, Flags};
 use super::options::MountOptions;
@@ -15,6 +16,7 @@ use crate::model::path;
 use crate::snapshot::Snapshot;
 use crate::work::parallel;
 use crossbeam_channel::Receiver;
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -37,14 +39,40 @@ use std::thread;
 /// ```
 pub fn mount(snapshot: impl Into<Arc<Snapshot>>, dir: impl AsRef<Path>, options: &MountOptions) -> Result<Mount> {
     let snapshot = snapshot.into();
+    let place = Place::named(dir.as_ref())?;
+    let name = prepare(&snapshot)?;
+    let server = ServerInfo { archive: &name, log: None, is_embedded: true };
+    Mount::start(Box::new(SnapshotView::new(snapshot, options)), &place, options, server)
+}
+
+/// Mounts several `snapshots` on `dir`, each as a directory of the name that it comes with. See [`mount`].
+///
+/// Open the checkpoints of a chain with one [`Series`](crate::Series), so that they share their memory.
+pub fn mount_each(
+    snapshots: impl IntoIterator<Item = (impl AsRef<OsStr>, impl Into<Arc<Snapshot>>)>,
+    dir: impl AsRef<Path>,
+    options: &MountOptions,
+) -> Result<Mount> {
+    let place = Place::named(dir.as_ref())?;
+    let mut named = Vec::new();
+    let mut last_archive = b"no archive".to_vec();
+    for (name, snapshot) in snapshots {
+        let snapshot = snapshot.into();
+        last_archive = prepare(&snapshot)?;
+        named.push((name.as_ref().as_encoded_bytes().to_vec(), snapshot));
+    }
+    let server = ServerInfo { archive: &last_archive, log: None, is_embedded: true };
+    Mount::start(Box::new(EachView::new(named, options)?), &place, options, server)
+}
+
+/// Makes sure that `snapshot` can be served. Returns what to call it in the mount table.
+fn prepare(snapshot: &Snapshot) -> Result<Vec<u8>> {
     let name = snapshot.locations().first().map_or(&b"a blob"[..], |path| path::bytes(path)).to_vec();
     if snapshot.is_directory() {
         return Err(Error::NotAnArchive { path: name, found: "a directory" });
     }
-    let place = Place::named(dir.as_ref())?;
     snapshot.create_spill_files().with_path(&name)?;
-    let server = ServerInfo { archive: &name, log: None, is_embedded: true };
-    Mount::start(Box::new(SnapshotView::new(snapshot, options)), &place, options, server)
+    Ok(name)
 }
 
 /// A mount that this process serves. Dropping it unmounts, even if it is in use, and removes a directory that was made.

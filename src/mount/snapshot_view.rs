@@ -4,6 +4,7 @@ use super::options::MountOptions;
 use super::prefetch::Planners;
 use super::view::{Attributes, Fetch, Inode, Miss, ROOT, SeekTarget, View};
 use crate::host::stored::Stored;
+use crate::host::stored::Topic;
 use crate::model::member::{Kind, Xattrs};
 use crate::model::path;
 use crate::snapshot::Snapshot;
@@ -32,6 +33,11 @@ impl SnapshotView {
     pub fn new(snapshot: Arc<Snapshot>, options: &MountOptions) -> Self {
         let planners = Planners::new(snapshot.prefetch_limits());
         SnapshotView { snapshot, exact_links: options.exact_links, owner: options.owner, planners }
+    }
+
+    /// The paths of the archives that it is read from.
+    pub fn archives(&self) -> impl Iterator<Item = &[u8]> {
+        self.snapshot.locations().iter().map(|archive| path::bytes(archive))
     }
 
     fn entry(&self, inode: Inode) -> Entry<'_> {
@@ -114,8 +120,12 @@ impl View for SnapshotView {
 
     fn stored(&self, dir: Inode, name: &[u8]) -> Option<Stored> {
         let record = self.snapshot.record();
-        let encode_record = || if dir == ROOT { record.encode() } else { record.below([self.path(dir)]).encode() };
-        if let Some(part) = Stored::part_of_record(name, encode_record) {
+        let about = |topic| match topic {
+            Topic::Record if dir == ROOT => record.encode(),
+            Topic::Record => record.below([self.path(dir)]).encode(),
+            Topic::Archives => self.archives().flat_map(|path| [path, b"\0"].concat()).collect(),
+        };
+        if let Some(part) = Stored::part_of_topic(name, about) {
             return Some(part);
         }
         let is_dir_itself = name == b".";

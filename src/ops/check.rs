@@ -109,6 +109,7 @@ pub fn is_other_than_archive(file: &Path) -> bool {
     let options = OpenOptions { quotas: Quotas { members: 0, size: 1 << 20 }, ..OpenOptions::default() };
     match Snapshot::open_as_is(&file.into(), &options, Purpose::Read) {
         Ok(snapshot) => snapshot.all_findings().has(Code::NotTar),
-        Err(_) => true,
+        // A checkpoint can be refused for its base.
+        Err(error) => !matches!(error, Error::Refused { .. }),
     }
 }

@@ -2,5 +2,6 @@
 
 pub mod check;
 pub mod diff;
+pub mod log;
 pub mod pack;
 pub mod restore;

@@ -1,6 +1,8 @@
 //! Whether two open files have the same bytes.
 
 use super::content::Content;
+use super::content::Stability;
+use crate::index::file_cache::Row;
 use crate::model::bytes;
 use crate::work::monitor::Monitor;
 use std::io;
@@ -32,7 +34,29 @@ impl Default for Comparer {
 }
 
 impl Comparer {
+    /// If a live file turns out to equal a member of an archive, the file cache learns that.
     pub fn are_equal(
+        &mut self,
+        first: &Content<'_>,
+        second: &Content<'_>,
+        monitor: &Monitor,
+    ) -> Result<bool, CompareError> {
+        let (live, archived) = if first.origin().is_some() { (second, first) } else { (first, second) };
+        let Some((cache, origin)) = live.file_cache().zip(archived.origin()) else {
+            return self.have_same_bytes(first, second, monitor);
+        };
+        let stability = live.stability();
+        let are_equal = self.have_same_bytes(first, second, monitor)?;
+        if are_equal
+            && let Stability::Settled(state) = stability
+            && let Ok(xattrs) = live.xattrs()
+        {
+            cache.learn(origin.archive, vec![Row::new(&state, !xattrs.is_empty(), origin.offset)]);
+        }
+        Ok(are_equal)
+    }
+
+    fn have_same_bytes(
         &mut self,
         first: &Content<'_>,
         second: &Content<'_>,

@@ -3,6 +3,7 @@
 use super::members::{Members, Store};
 use crate::compress::decompressed::Decompressed;
 use crate::host::{self, Beneath, FileState};
+use crate::index::file_cache::{FileCache, Origin};
 use crate::model::bytes::clamp_len;
 use crate::model::member::{Kind, Meta, Xattrs};
 use crate::tree::{Id, Tree};
@@ -29,13 +30,24 @@ pub struct Content<'a> {
 
 enum Bytes<'a> {
     Archived { tree: &'a Tree, id: Id, stream: &'a Decompressed },
-    Live { file: File, opened: FileState, may_have_holes: bool },
+    Live { file: File, opened: FileState, may_have_holes: bool, cache: Option<&'a FileCache> },
+}
+
+/// How far the times of an open file can be trusted to show a change to it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stability {
+    /// It may change and keep its times, as it does when it is written through a shared mapping.
+    Unstamped,
+    /// A change while it is being read will show.
+    Stamped,
+    /// Any change from now on will show, so the file cache may remember what it holds in this state.
+    Settled(FileState),
 }
 
 impl<'a> Opener<'a> {
     pub(super) fn new(members: &'a Members) -> Self {
         let beneath = match &members.store {
-            Store::Directory(top) => Some(Beneath::new(top.as_fd())),
+            Store::Directory(directory) => Some(Beneath::new(directory.top.as_fd())),
             _ => None,
         };
         Opener { members, beneath }
@@ -60,7 +72,11 @@ impl<'a> Opener<'a> {
         }
         // The owners stay as captured, since one of our mounts may show others than it stores.
         let meta = Meta { size: now.size, mtime: now.mtime, mode: now.mode, ..node.meta() };
-        Ok(Content { meta, bytes: Bytes::Live { file, opened: (&stat).into(), may_have_holes: node.is_sparse() } })
+        let cache = self.members.file_cache();
+        Ok(Content {
+            meta,
+            bytes: Bytes::Live { file, opened: (&stat).into(), may_have_holes: node.is_sparse(), cache },
+        })
     }
 
     /// Opens a file that is to be copied, and fails now if a salvaged archive lacks some of it.
@@ -78,17 +94,20 @@ impl<'a> Opener<'a> {
     /// The xattrs of a member of any kind.
     pub fn xattrs(&mut self, id: Id) -> io::Result<Xattrs> {
         let Some(beneath) = &mut self.beneath else { return Ok(self.members.tree.xattrs(id)) };
+        if self.members.unchanged(id).is_some_and(|(cache, file)| !cache.has_xattrs(file)) {
+            return Ok(Xattrs::new());
+        }
         let path = self.members.tree.path(id);
         let (dir, name) = beneath.parent(&path)?;
         host::xattr::read(dir, name)
     }
 }
 
-impl Content<'_> {
+impl<'a> Content<'a> {
     /// A file of this machine that belongs to no snapshot, given what `fstat` has said of it.
-    pub fn of_file(file: File, stat: &Stat) -> Content<'static> {
+    pub fn of_file(file: File, stat: &Stat, cache: Option<&'a FileCache>) -> Content<'a> {
         let may_have_holes = host::may_have_holes(stat);
-        Content { meta: host::meta(stat), bytes: Bytes::Live { file, opened: stat.into(), may_have_holes } }
+        Content { meta: host::meta(stat), bytes: Bytes::Live { file, opened: stat.into(), may_have_holes, cache } }
     }
 
     /// Fills `buffer`, stopping short only at the end of the file.
@@ -136,12 +155,29 @@ impl Content<'_> {
         }
     }
 
-    /// Whether it may change and keep its times, as it does when it is written through a shared mapping.
-    pub fn may_change_unstamped(&self) -> bool {
-        match &self.bytes {
-            // Of another user's file, the kernel does not tell.
-            Bytes::Live { file, .. } => self.meta.size > 0 && host::sys::is_open_for_writing(file).unwrap_or(true),
-            Bytes::Archived { .. } => false,
+    /// Ask this before reading it.
+    pub fn stability(&self) -> Stability {
+        let Bytes::Live { file, opened, cache, .. } = &self.bytes else { return Stability::Stamped };
+        // In this order: a writer that comes after the question comes in a later tick too.
+        let will_be_stamped = cache.is_some_and(|cache| cache.filesystem.will_stamp(file, opened));
+        // Of another user's file, the kernel does not tell. An empty file has no page to map.
+        if self.meta.size > 0 && host::sys::is_open_for_writing(file).unwrap_or(true) {
+            return Stability::Unstamped;
+        }
+        if will_be_stamped { Stability::Settled(*opened) } else { Stability::Stamped }
+    }
+
+    /// Where its bytes are stored, if it is in an archive.
+    pub(super) fn origin(&self) -> Option<Origin> {
+        let Bytes::Archived { tree, id, stream } = self.bytes else { return None };
+        Some(Origin { archive: stream.key, offset: tree.node(id).data })
+    }
+
+    /// The cache of the directory that it is in, if it is a live file.
+    pub(super) fn file_cache(&self) -> Option<&'a FileCache> {
+        match self.bytes {
+            Bytes::Live { cache, .. } => cache,
+            Bytes::Archived { .. } => None,
         }
     }
 

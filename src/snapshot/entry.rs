@@ -3,6 +3,7 @@
 use super::content::{FileReader, Opener};
 use super::members::Members;
 use super::read_many::Location;
+use crate::index::file_cache::Origin;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::member::{Extent, Kind, Meta, Xattrs};
 use crate::tree::links::Verdict;
@@ -154,6 +155,25 @@ impl<'a> Entry<'a> {
         let stream = self.members.streams().get(usize::from(node.source)).filter(|_| node.size() > 0);
         let seek_cost = stream.map_or(0, |stream| stream.seek_cost(node.data));
         Location { stream: node.source, offset: node.data, len: node.size(), seek_cost }
+    }
+
+    /// Where its bytes are stored, if it is a file in an archive.
+    pub(crate) fn origin(&self) -> Option<Origin> {
+        self.members.origin(self.id)
+    }
+
+    /// Whether it is known, without reading either, that it and `other` are files with the same bytes.
+    pub(crate) fn is_known_to_equal(&self, other: &Entry<'_>) -> bool {
+        let has_bytes_of = |live: &Entry<'_>, origin: Origin| {
+            live.members.unchanged(live.id).is_some_and(|(cache, file)| cache.has_bytes_of(file, origin))
+        };
+        let has_same_origin = match (self.origin(), other.origin()) {
+            (Some(one), Some(another)) => one == another,
+            (Some(origin), None) => has_bytes_of(other, origin),
+            (None, Some(origin)) => has_bytes_of(self, origin),
+            (None, None) => false,
+        };
+        has_same_origin && self.size() == other.size()
     }
 
     /// The first of the names of its file. Hard links have the same one.

@@ -2,6 +2,7 @@
 
 use super::roots::Roots;
 use crate::compress::decompressed::Decompressed;
+use crate::index::file_cache::{FileCache, Origin, Unchanged};
 use crate::model::error::{Error, Result};
 use crate::model::finding::Finding;
 use crate::model::member::Kind;
@@ -24,7 +25,17 @@ pub enum Store {
         streams: Vec<Decompressed>,
         holder: Option<Arc<Members>>,
     },
-    Directory(OwnedFd),
+    /// A stream for each archive of a chain, from the whole one up to the checkpoint that was opened.
+    Chain(Vec<Decompressed>),
+    Directory(Box<LiveDirectory>),
+}
+
+/// A directory of this machine.
+pub struct LiveDirectory {
+    pub top: OwnedFd,
+    pub cache: Option<FileCache>,
+    /// For each id, whether the cache knew the file in the state in which it was captured.
+    pub unchanged: Vec<Option<Unchanged>>,
 }
 
 pub struct Members {
@@ -48,7 +59,11 @@ impl Members {
     }
 
     /// The same files in another `tree`, which was made from their own.
-    pub fn with_tree(self, tree: Tree, roots: Roots) -> Members {
+    pub fn with_tree(mut self, tree: Tree, roots: Roots) -> Members {
+        if let Store::Directory(directory) = &mut self.store {
+            // Those were the ids of the old tree.
+            directory.unchanged.clear();
+        }
         Members::new(Arc::new(tree), self.store, roots, self.unreadable)
     }
 
@@ -56,13 +71,33 @@ impl Members {
     pub fn streams(&self) -> &[Decompressed] {
         match &self.store {
             Store::Archive(stream) => std::slice::from_ref(stream),
-            Store::Layers { streams, .. } => streams,
+            Store::Layers { streams, .. } | Store::Chain(streams) => streams,
             Store::Directory(_) => &[],
         }
     }
 
     pub fn is_directory(&self) -> bool {
         matches!(self.store, Store::Directory(_))
+    }
+
+    pub fn file_cache(&self) -> Option<&FileCache> {
+        match &self.store {
+            Store::Directory(directory) => directory.cache.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The cache that knows the live file `id` as it was captured, and the file's place in that.
+    pub fn unchanged(&self, id: Id) -> Option<(&FileCache, Unchanged)> {
+        let Store::Directory(directory) = &self.store else { return None };
+        directory.cache.as_ref().zip(*directory.unchanged.get(id as usize)?)
+    }
+
+    /// Where the bytes of `id` are stored, if it is a file in an archive.
+    pub fn origin(&self, id: Id) -> Option<Origin> {
+        let node = self.tree.node(id);
+        let stream = self.streams().get(usize::from(node.source)).filter(|_| node.kind() == Kind::File)?;
+        Some(Origin { archive: stream.key, offset: node.data })
     }
 
     /// The layer that `id` came from, where there are layers.
@@ -138,6 +173,6 @@ impl Members {
             let placed = finding.with_member(&self.tree.path(link)).with_offset(self.tree.node(link).offset());
             Some(Finding { layer: self.layer_of(link), ..placed })
         };
-        self.tree.doubtful_links().filter_map(judge).collect()
+        links::doubtful_links(&self.tree).into_iter().filter_map(judge).collect()
     }
 }

@@ -19,10 +19,12 @@ mod roots;
 pub mod sample;
 mod select;
 pub mod source;
+mod tree_digest;
 
 use crate::compress::decompressed::Decompressed;
 use crate::compress::seek_table::SeekTable;
 use crate::host::temp_file;
+use crate::index::file_cache::FileCache;
 use crate::model::code::{Code, Severity};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Findings};
@@ -30,6 +32,7 @@ use crate::model::hint::Hint;
 use crate::model::path::{self, Escaped};
 use crate::model::record::PackRecord;
 use crate::model::warning::{Warning, WarningCode};
+use crate::tree::links;
 use crate::tree::links::{Graph, Verdict};
 use crate::tree::walk::Walk;
 use crate::tree::{Id, Summary, TOP};
@@ -37,10 +40,12 @@ use crate::work::monitor::Monitor;
 use content::{FileReader, Opener};
 use entry::Entry;
 use members::Members;
+use members::Store;
 use omit::{GitIgnores, HostRepository};
 use read_many::PrefetchLimits;
 use roots::Roots;
 use select::Choice;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::{io, iter};
 
@@ -71,6 +76,7 @@ pub struct Snapshot {
     locations: Vec<PathBuf>,
     /// Whether a file was taken as the top. It is then the only member.
     is_one_file: bool,
+    cache_directory: Option<PathBuf>,
     monitor: Monitor,
 }
 
@@ -301,6 +307,37 @@ impl Snapshot {
     }
 }
 
+/// Checkpoints, and the cache of unchanged files.
+impl Snapshot {
+    pub(crate) fn is_checkpoint(&self) -> bool {
+        matches!(self.members.store, Store::Chain(_))
+    }
+
+    /// The paths of the archives that a checkpoint rests on.
+    pub(crate) fn bases(&self) -> &[PathBuf] {
+        if self.is_checkpoint() { self.locations.get(1..).unwrap_or_default() } else { &[] }
+    }
+
+    /// The digest of all its members and their bytes.
+    pub(crate) fn tree_digest(&self) -> Result<String> {
+        tree_digest::of(&self.members, &self.monitor)
+    }
+
+    pub(crate) fn cache_directory(&self) -> Option<&Path> {
+        self.cache_directory.as_deref()
+    }
+
+    /// What is known about its files, if it is a directory.
+    pub(crate) fn file_cache(&self) -> Option<&FileCache> {
+        self.members.file_cache()
+    }
+
+    /// What is known about the files of another directory, `top` at `real_path`, if it was opened with a cache.
+    pub(crate) fn file_cache_of(&self, top: BorrowedFd<'_>, real_path: &Path) -> Option<FileCache> {
+        FileCache::open(self.cache_directory.as_deref()?, top, real_path)
+    }
+}
+
 /// Its symlinks.
 impl Snapshot {
     pub(crate) fn roots(&self) -> &Roots {
@@ -319,7 +356,7 @@ impl Snapshot {
 
     /// How many links a mount makes inert.
     pub(crate) fn outside_links(&self) -> usize {
-        let doubtful = self.members.tree.doubtful_links();
+        let doubtful = links::doubtful_links(&self.members.tree).into_iter();
         doubtful.filter(|&link| matches!(self.members.verdict(link), Verdict::Outside(_))).count()
     }
 }

@@ -1,7 +1,9 @@
 //! The immutable member graph: a flat table of nodes, with names in one arena.
 
 pub mod build;
+mod id_map;
 pub mod links;
+pub mod revise;
 pub mod walk;
 mod xattrs;
 
@@ -9,9 +11,11 @@ use crate::model::member::{Extent, Kind, Meta, Time, Xattrs};
 use crate::model::path;
 use crate::model::table::{Column, Table};
 use crate::tar::block;
+use id_map::IdMap;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A node's place in the table. Nodes are numbered in the order in which the archive first names them.
@@ -184,6 +188,28 @@ pub struct Tree {
     /// Symlinks that lead outside, or would if no root were known.
     doubtful_links: Table<Id>,
     pub summary: Summary,
+    /// If it is the tree of a checkpoint, its own tables are empty and this has everything.
+    revision: Option<Revision>,
+}
+
+/// A tree as the edits to another. The trees of a chain of checkpoints share all that the checkpoints leave alone.
+#[derive(Clone)]
+struct Revision {
+    /// The tree of the whole archive that the chain starts with.
+    base: Arc<Tree>,
+    edits: IdMap<Edit>,
+    /// One more than the highest id.
+    len: usize,
+}
+
+/// A node that takes the place of the base's, or that the base lacks.
+#[derive(Clone)]
+struct Edit {
+    node: Node,
+    /// The tree whose tables hold its name, its target, its xattrs and its extents.
+    tables: Arc<Tree>,
+    /// A directory's entries by name, unless they are those that it has in the base.
+    entries: Option<Arc<Table<Id>>>,
 }
 
 /// Every table of a tree, borrowed in the given way.
@@ -206,12 +232,37 @@ impl Tree {
 
     /// One more than the highest id.
     pub fn len(&self) -> usize {
-        self.nodes.len()
+        self.revision.as_ref().map_or(self.nodes.len(), |revision| revision.len)
     }
 
     #[inline]
     pub fn node(&self, id: Id) -> &Node {
-        self.nodes.get(id as usize)
+        self.node_and_tables(id).0
+    }
+
+    /// The node `id`, and the tree whose tables hold its name, its target, its xattrs and its extents.
+    #[inline]
+    fn node_and_tables(&self, id: Id) -> (&Node, &Tree) {
+        let Some(revision) = &self.revision else { return (self.nodes.get(id as usize), self) };
+        match revision.edits.get(id) {
+            Some(edit) => (&edit.node, &edit.tables),
+            None => (revision.base.nodes.get(id as usize), &revision.base),
+        }
+    }
+
+    /// The table that has the entries of `dir`, and their rows in it. `order` picks one of a tree's two such tables.
+    #[inline]
+    fn entry_rows(&self, dir: Id, order: impl Fn(&Tree) -> &Table<Id>) -> (&Table<Id>, Range<usize>) {
+        let Some(revision) = &self.revision else { return (order(self), self.node(dir).entries()) };
+        match revision.edits.get(dir).and_then(|edit| edit.entries.as_deref()) {
+            Some(entries) => (entries, 0..entries.len()),
+            None => (order(&revision.base), self.node(dir).entries()),
+        }
+    }
+
+    /// Which components of the stored name of `id` were a `.`. A checkpoint stands for a pack, which has none.
+    fn dots(&self, id: Id) -> u16 {
+        if self.revision.is_some() { 0 } else { self.node(id).dots }
     }
 
     /// Every member below the top, in archive order. A directory comes before what it holds.
@@ -220,15 +271,15 @@ impl Tree {
     }
 
     pub fn name(&self, id: Id) -> &[u8] {
-        let node = self.node(id);
-        self.text.slice(node.name as usize, node.name_len.into())
+        let (node, tables) = self.node_and_tables(id);
+        tables.text.slice(node.name as usize, node.name_len.into())
     }
 
     /// A symlink's stored target; empty for other kinds.
     pub fn target(&self, id: Id) -> &[u8] {
-        let node = self.node(id);
+        let (node, tables) = self.node_and_tables(id);
         if node.kind() == Kind::Symlink {
-            self.text.slice(node.target_start() as usize, node.size as usize)
+            tables.text.slice(node.target_start() as usize, node.size as usize)
         } else {
             b""
         }
@@ -253,19 +304,20 @@ impl Tree {
 
     /// The entries of `dir`, by name.
     pub fn sorted(&self, dir: Id) -> impl DoubleEndedIterator<Item = Id> + '_ {
-        self.node(dir).entries().map(|row| *self.sorted.get(row))
+        let (table, rows) = self.entry_rows(dir, |tree| &tree.sorted);
+        rows.map(|row| *table.get(row))
     }
 
     /// The entries of `dir` in the order of the archive, from the `first` on.
     pub fn listed(&self, dir: Id, first: usize) -> impl ExactSizeIterator<Item = Id> + '_ {
-        let rows = self.node(dir).entries();
-        (rows.start.saturating_add(first)..rows.end).map(|row| *self.listed.get(row))
+        let (table, rows) = self.entry_rows(dir, |tree| &tree.listed);
+        (rows.start.saturating_add(first)..rows.end).map(|row| *table.get(row))
     }
 
     pub fn child(&self, dir: Id, name: &[u8]) -> Option<Id> {
-        let rows = self.node(dir).entries();
-        let row = self.sorted.partition_point(rows.clone(), |&id| self.name(id) < name);
-        rows.contains(&row).then(|| *self.sorted.get(row)).filter(|&id| self.name(id) == name)
+        let (table, rows) = self.entry_rows(dir, |tree| &tree.sorted);
+        let row = table.partition_point(rows.clone(), |&id| self.name(id) < name);
+        rows.contains(&row).then(|| *table.get(row)).filter(|&id| self.name(id) == name)
     }
 
     /// The member at `path`, following no link.
@@ -273,13 +325,15 @@ impl Tree {
         path::components(path).try_fold(TOP, |dir, name| self.child(dir, name))
     }
 
-    fn extra(&self, id: Id) -> Extra {
-        self.node(id).extra.checked_sub(1).map_or_else(Extra::default, |row| *self.extras.get(row as usize))
+    /// Where the rare parts of `id` are, and in which tree's tables.
+    fn extra(&self, id: Id) -> (Extra, &Tree) {
+        let (node, tables) = self.node_and_tables(id);
+        (node.extra.checked_sub(1).map_or_else(Extra::default, |row| *tables.extras.get(row as usize)), tables)
     }
 
     fn encoded_xattrs(&self, id: Id) -> Cow<'_, [u8]> {
-        let extra = self.extra(id);
-        self.xattrs.rows(extra.xattrs as usize, extra.xattrs_len as usize)
+        let (extra, tables) = self.extra(id);
+        tables.xattrs.rows(extra.xattrs as usize, extra.xattrs_len as usize)
     }
 
     pub fn xattrs(&self, id: Id) -> Xattrs {
@@ -294,32 +348,32 @@ impl Tree {
     /// The runs of data in an archived file that end after `offset`.
     pub fn extents(&self, id: Id, offset: u64) -> impl Iterator<Item = Extent> + '_ {
         let node = self.node(id);
-        let extra = self.extra(id);
+        let (extra, tables) = self.extra(id);
         let end = extra.extents as usize + extra.extents_len as usize;
         let first =
-            self.extents.partition_point(extra.extents as usize..end, |extent| extent.start + extent.len <= offset);
+            tables.extents.partition_point(extra.extents as usize..end, |extent| extent.start + extent.len <= offset);
         let whole =
             (!node.is_sparse() && offset < node.size()).then_some(Extent { start: 0, len: node.size, stored: 0 });
-        whole.into_iter().chain((first..end).map(|row| *self.extents.get(row)))
+        whole.into_iter().chain((first..end).map(|row| *tables.extents.get(row)))
     }
 
     /// The bytes of an archived file that are not holes.
     pub fn stored_len(&self, id: Id) -> u64 {
         let node = self.node(id);
-        let extra = self.extra(id);
+        let (extra, tables) = self.extra(id);
         match extra.extents_len {
             0 if node.is_sparse() => 0,
             0 => node.size(),
             count => {
-                let last = self.extents.get(extra.extents as usize + count as usize - 1);
+                let last = tables.extents.get(extra.extents as usize + count as usize - 1);
                 last.stored + last.len
             }
         }
     }
 
-    /// The symlinks that cannot keep their stored text without more being known.
-    pub fn doubtful_links(&self) -> impl Iterator<Item = Id> + '_ {
-        (0..self.doubtful_links.len()).map(|row| *self.doubtful_links.get(row))
+    /// The symlinks that cannot keep their stored text without more being known. A revision does not list them.
+    fn listed_doubtful_links(&self) -> Option<Vec<Id>> {
+        self.revision.is_none().then(|| self.doubtful_links.copy(0, self.doubtful_links.len()))
     }
 
     /// The same tree, knowing its doubtful links. It takes a finished tree to find them.

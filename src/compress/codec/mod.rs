@@ -11,6 +11,7 @@ use super::decoder::Decoder;
 use super::feed::Feed;
 use super::format::Codec;
 use super::seek_table::SeekPoint;
+use super::seek_table::{SeekTable, SeekTableBuilder};
 use crate::blob::input::Input;
 use std::io;
 
@@ -34,4 +35,20 @@ pub(super) fn open(codec: Codec, input: &Input, point: &SeekPoint, window: Vec<u
         Codec::Bzip2 => bzip2::open(input, point),
         Codec::Lz4 => Ok(lz4::open(input, point, window)),
     }
+}
+
+/// The seek table of a pack that this process has just written, and so need not decode. It holds `len` bytes of tar.
+pub fn table_of_pack(codec: Codec, input: &Input, len: u64) -> io::Result<Option<SeekTable>> {
+    let pieces = match codec {
+        Codec::Gzip => gzip::pieces_of_pack(input)?,
+        Codec::Zstd => zstd::pieces_of_pack(input),
+        _ => return Ok(None),
+    };
+    let mut table = SeekTableBuilder::new(input.len());
+    let mut start = 0;
+    for piece in pieces {
+        table.push(SeekPoint { start, ..piece.point }, &[])?;
+        start += piece.len.unwrap_or_default();
+    }
+    Ok((start == len).then(|| table.finish(codec, len, Vec::new(), true)))
 }

@@ -170,3 +170,9 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
         feed.mark_sound(offset);
     }
 }
+
+/// The frames of a pack, found without decoding them.
+pub(super) fn pieces_of_pack(input: &Input) -> Vec<Job> {
+    let mut offset = 0;
+    std::iter::from_fn(|| next_job(input, &mut offset)).collect()
+}

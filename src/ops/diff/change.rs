@@ -23,6 +23,10 @@ pub enum Aspect {
     Owner,
     /// Its modification time.
     Time,
+    /// Its extended attributes, among which are ACLs and capabilities.
+    Xattrs,
+    /// It is a file that A has, with the same bytes, under [another path](Change::renamed_from).
+    Renamed,
     /// Whether it differs is not known, since it cannot be read on one side.
     Unreadable,
 }
@@ -30,7 +34,8 @@ pub enum Aspect {
 impl Aspect {
     /// The word for it in listings and JSON.
     pub fn name(self) -> &'static str {
-        ["added", "removed", "type", "content", "link", "mode", "owner", "time", "unreadable"][self as usize]
+        ["added", "removed", "type", "content", "link", "mode", "owner", "time", "xattrs", "renamed", "unreadable"]
+            [self as usize]
     }
 }
 
@@ -74,4 +79,6 @@ pub struct Change {
     pub old: Option<Side>,
     /// What B has there.
     pub new: Option<Side>,
+    /// The path in A, if it was [renamed](Aspect::Renamed). `old` is then what A has there.
+    pub renamed_from: Option<Vec<u8>>,
 }

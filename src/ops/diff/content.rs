@@ -5,13 +5,16 @@ use crate::model::error::{Error, Result};
 use crate::model::{bytes, path};
 use crate::snapshot::Snapshot;
 use crate::snapshot::compare::{CompareError, Comparer};
+use crate::snapshot::content::Content;
 use crate::snapshot::content::Opener;
 use crate::snapshot::read_many::{self, SideBySide};
 use crate::tree::Id;
+use crate::work::monitor::Monitor;
 use crate::work::parallel;
 use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
 use std::io::{self, ErrorKind};
+use std::mem;
 
 const BUFFER: usize = 256 * 1024;
 
@@ -33,12 +36,8 @@ pub fn differing(a: &Snapshot, b: &Snapshot, pairs: Vec<(Id, Id)>) -> Result<Has
     let mut differing = HashMap::new();
     let mut plan = side_by_side(a, b, &distinct);
     if plan.is_wasteful {
-        // Hashing would go through every hole.
-        let (sparse, whole): (Vec<_>, Vec<_>) =
-            distinct.into_iter().partition(|&(old, new)| a.entry(old).is_sparse() || b.entry(new).is_sparse());
-        distinct = sparse;
-        plan = side_by_side(a, b, &distinct);
-        differing = by_digests(a, b, &whole)?;
+        differing = by_digests(a, b, &mem::take(&mut distinct))?;
+        plan.locations.clear();
     }
     let start_thread = || (a.opener(), b.opener(), Comparer::default());
     let compare = |(of_a, of_b, comparer): &mut (Opener<'_>, Opener<'_>, Comparer), number: usize| {
@@ -90,30 +89,47 @@ fn by_digests(a: &Snapshot, b: &Snapshot, pairs: &[(Id, Id)]) -> Result<HashMap<
     let (old_digests, new_digests) = parallel::both(|| digests(a, &old_ids), || digests(b, &new_ids));
     let mut differing = HashMap::new();
     for ((old, old_digest), new_digest) in old_ids.into_iter().zip(old_digests?).zip(new_digests?) {
-        if old_digest != new_digest {
+        if old_digest.is_none() || new_digest.is_none() {
+            differing.insert(old, Aspect::Unreadable);
+        } else if old_digest != new_digest {
             differing.insert(old, Aspect::Content);
         }
     }
     Ok(differing)
 }
 
-/// The SHA-256 of each of the files `ids`.
-fn digests(snapshot: &Snapshot, ids: &[Id]) -> Result<Vec<[u8; 32]>> {
+/// A digest of each of the files `ids`, or `None` for one that may not be read.
+///
+/// Files of one length have equal digests if their bytes are equal, wherever each has its holes.
+pub fn digests(snapshot: &Snapshot, ids: &[Id]) -> Result<Vec<Option<[u8; 32]>>> {
     let locations: Vec<_> = ids.iter().map(|&id| snapshot.entry(id).location()).collect();
-    let digest = |(opener, buffer): &mut (Opener<'_>, Vec<u8>), id: Id| {
-        let content = opener.open(id)?;
-        let mut hasher = Sha256::new();
-        for (offset, len) in bytes::chunks(0..content.meta.size, BUFFER) {
-            content.read_exact_at(&mut buffer[..len], offset)?;
-            hasher.update(&buffer[..len]);
-            // Each side is half of the work.
-            snapshot.monitor().advance(len as u64 / 2)?;
+    let start_thread = || (snapshot.opener(), vec![0; BUFFER]);
+    read_many::in_best_order(&locations, start_thread, |(opener, buffer), number| {
+        match opener.open(ids[number]).and_then(|content| digest(&content, buffer, snapshot.monitor())) {
+            Ok(digest) => Ok(Some(digest)),
+            Err(error) => unless_denied(snapshot, ids[number], error).map(|_| None),
         }
-        Ok(hasher.finalize().into())
-    };
-    read_many::in_best_order(
-        &locations,
-        || (snapshot.opener(), vec![0; BUFFER]),
-        |state, number| digest(state, ids[number]).map_err(|error| read_error(snapshot, ids[number], error)),
-    )
+    })
+}
+
+/// Hashes each aligned chunk that is not all zeros, with its offset. Holes are not read.
+fn digest(content: &Content<'_>, buffer: &mut [u8], monitor: &Monitor) -> io::Result<[u8; 32]> {
+    let chunk_len = buffer.len() as u64;
+    let mut hasher = Sha256::new();
+    let mut hashed_to = 0;
+    for range in content.data_ranges()? {
+        let start = (range.start - range.start % chunk_len).max(hashed_to);
+        hashed_to = range.end.next_multiple_of(chunk_len).min(content.meta.size);
+        for (offset, len) in bytes::chunks(start..hashed_to, buffer.len()) {
+            let chunk = &mut buffer[..len];
+            content.read_exact_at(chunk, offset)?;
+            if !bytes::is_zero(chunk) {
+                hasher.update(offset.to_le_bytes());
+                hasher.update(chunk);
+            }
+            // Each side is half of the work.
+            monitor.advance(len as u64 / 2)?;
+        }
+    }
+    Ok(hasher.finalize().into())
 }

@@ -1,31 +1,23 @@
 //! Comparing two snapshots.
 
+mod attributes;
 pub mod change;
 mod content;
+pub mod options;
 pub mod patch;
+mod renames;
 
 use crate::model::error::{Error, Result};
-use crate::model::member::{Kind, Time};
 use crate::model::path;
 use crate::snapshot::Snapshot;
 use crate::snapshot::entry::Entry;
-use crate::tree::links::Verdict;
+use crate::tree::Id;
+use attributes::Judge;
 use change::{Aspect, Change, Side};
+use options::DiffOptions;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::iter;
-
-/// What counts as a difference. By default, type, content, link target and mode do.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct DiffOptions {
-    /// Modification times. Where one side has whole seconds only, so does the comparison.
-    pub times: bool,
-    /// Owners and groups.
-    pub owners: bool,
-    /// Leave permission bits out of the comparison.
-    pub ignore_modes: bool,
-}
 
 /// The paths at which `a` and `b` differ, in the order of a walk. Contents are compared by their bytes.
 ///
@@ -47,30 +39,43 @@ pub fn diff(a: &Snapshot, b: &Snapshot, options: DiffOptions) -> Result<Vec<Chan
     let unreadable: BTreeSet<&[u8]> =
         a.unreadable().iter().chain(b.unreadable()).map(|warning| &warning.path[..]).collect();
     let has_gaps = !unreadable.is_empty() || a.git_ignores().is_some() || b.git_ignores().is_some();
-    let pairs = || pairs(a, b).filter(|pair| !has_gaps || is_comparable(a, b, pair, &unreadable));
+    let comparable = pairs(a, b).filter(|pair| !has_gaps || is_comparable(a, b, pair, &unreadable));
+    let ids: Vec<_> = comparable.map(|pair| pair.ids()).collect();
 
-    let needs_reading = |pair: Pair<'_>| match pair {
-        Pair::Both(old, new) if old.size() > 0 && old.size() == new.size() => Some((old.id(), new.id())),
-        _ => None,
+    let needs_reading = |&(old, new): &(Option<Id>, Option<Id>)| {
+        let (old, new) = (a.entry(old?), b.entry(new?));
+        (old.size() > 0 && old.size() == new.size() && !old.is_known_to_equal(&new)).then(|| (old.id(), new.id()))
     };
-    let differing = content::differing(a, b, pairs().filter_map(needs_reading).collect())?;
+    let differing = content::differing(a, b, ids.iter().filter_map(needs_reading).collect())?;
+    [a, b].into_iter().filter_map(Snapshot::file_cache).for_each(|cache| cache.save());
 
+    let mut judge = Judge::new(a, b, options);
     let mut changes = Vec::new();
-    for pair in pairs() {
-        let (aspects, old, new) = match &pair {
-            Pair::OnlyOld(old) => (vec![Aspect::Removed], Some(old), None),
-            Pair::OnlyNew(new) => (vec![Aspect::Added], None, Some(new)),
-            Pair::Both(old, new) => (compare(old, new, differing.get(&old.id()), options), Some(old), Some(new)),
+    for (old, new) in ids {
+        let (aspects, entry) = match (old.map(|id| a.entry(id)), new.map(|id| b.entry(id))) {
+            (Some(old), Some(new)) => (judge.aspects(&old, &new, differing.get(&old.id()).copied())?, old),
+            (Some(old), None) => (vec![Aspect::Removed], old),
+            (None, Some(new)) => (vec![Aspect::Added], new),
+            (None, None) => continue,
         };
         if !aspects.is_empty() {
-            let old = old.map(|entry| Side::of(a, entry.id()));
-            let new = new.map(|entry| Side::of(b, entry.id()));
-            changes.push(Change { path: pair.either().path().to_vec(), aspects, old, new });
+            let old = old.map(|id| Side::of(a, id));
+            let new = new.map(|id| Side::of(b, id));
+            changes.push(Change { path: entry.path().to_vec(), aspects, old, new, renamed_from: None });
         }
+    }
+    if options.renames {
+        changes = renames::join(a, b, changes, &mut judge)?;
     }
     if !unreadable.is_empty() {
         for path in &unreadable {
-            changes.push(Change { path: path.to_vec(), aspects: vec![Aspect::Unreadable], old: None, new: None });
+            changes.push(Change {
+                path: path.to_vec(),
+                aspects: vec![Aspect::Unreadable],
+                old: None,
+                new: None,
+                renamed_from: None,
+            });
         }
         changes.sort_by(|one, other| path::components(&one.path).cmp(path::components(&other.path)));
     }
@@ -85,6 +90,15 @@ enum Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
+    /// The id on each side.
+    fn ids(&self) -> (Option<Id>, Option<Id>) {
+        match self {
+            Pair::OnlyOld(old) => (Some(old.id()), None),
+            Pair::OnlyNew(new) => (None, Some(new.id())),
+            Pair::Both(old, new) => (Some(old.id()), Some(new.id())),
+        }
+    }
+
     /// The old entry, or else the new one.
     fn either(&self) -> &Entry<'a> {
         let (Pair::OnlyOld(entry) | Pair::OnlyNew(entry) | Pair::Both(entry, _)) = self;
@@ -132,41 +146,4 @@ fn is_comparable(a: &Snapshot, b: &Snapshot, pair: &Pair<'_>, unreadable: &BTree
 fn is_ignored(snapshot: &Snapshot, path: &[u8], is_dir: bool) -> bool {
     let Some(ignores) = snapshot.git_ignores() else { return false };
     !ignores.tracks(path) && path::prefixes(path).any(|prefix| ignores.ignores(prefix, is_dir || prefix != path))
-}
-
-/// How two members differ, given what reading their bytes has shown.
-fn compare(old: &Entry<'_>, new: &Entry<'_>, of_bytes: Option<&Aspect>, options: DiffOptions) -> Vec<Aspect> {
-    let one = old.meta();
-    let other = new.meta();
-    if of_bytes == Some(&Aspect::Unreadable) {
-        return vec![Aspect::Unreadable];
-    }
-    if one.kind != other.kind {
-        return vec![Aspect::Type];
-    }
-    let has_attributes = !old.is_implied() && !new.is_implied();
-    let has_modes = has_attributes && one.kind != Kind::Symlink;
-    let aspects = [
-        (Aspect::Content, of_bytes.is_some() || one.size != other.size || one.device != other.device),
-        (Aspect::Link, old.target() != new.target() && !have_one_meaning(old, new)),
-        (Aspect::Mode, has_modes && !options.ignore_modes && one.mode != other.mode),
-        (Aspect::Owner, has_attributes && options.owners && (one.uid, one.gid) != (other.uid, other.gid)),
-        (Aspect::Time, has_attributes && options.times && times_differ(one.mtime, other.mtime)),
-    ];
-    aspects.into_iter().filter_map(|(aspect, differs)| differs.then_some(aspect)).collect()
-}
-
-/// A fraction of a second counts only if both sides have one.
-fn times_differ(one: Time, other: Time) -> bool {
-    one.secs != other.secs || (one.nanos != other.nanos && one.nanos != 0 && other.nanos != 0)
-}
-
-/// Whether two symlinks have a text in common, counting the rebased form of each.
-fn have_one_meaning(one: &Entry<'_>, other: &Entry<'_>) -> bool {
-    let texts = |link: &Entry<'_>| match link.verdict() {
-        Verdict::Rebased(text) => vec![link.target().to_vec(), text],
-        _ => vec![link.target().to_vec()],
-    };
-    let of_other = texts(other);
-    texts(one).iter().any(|text| of_other.contains(text))
 }

@@ -84,7 +84,9 @@ fn is_refused_by_git(change: &Change) -> bool {
     let options = component::Options { protect_windows: false, protect_hfs: false, protect_ntfs: true };
     let is_refused = |name: &[u8]| gix_index::validate::path::component(name.into(), mode, options).is_err();
     // To git's guard for NTFS, a backslash parts names too.
-    change.path.split(|byte| b"/\\".contains(byte)).filter(|name| !matches!(*name, b"" | b"." | b"..")).any(is_refused)
+    let paths = change.renamed_from.iter().chain([&change.path]);
+    let names = paths.flat_map(|path| path.split(|byte| b"/\\".contains(byte)));
+    names.filter(|name| !matches!(*name, b"" | b"." | b"..")).any(is_refused)
 }
 
 /// Whether no patch can remove what A has at this path.
@@ -171,6 +173,7 @@ fn patch(a: &Snapshot, b: &Snapshot, change: &Change, group: Group) -> Result<Fi
         (Some(_), Some(_)) if change.aspects[0] == Aspect::Type => {
             patch.add(path, old.as_ref(), None).and_then(|()| patch.add(path, None, new.as_ref()))
         }
+        (Some(old), Some(new)) if let Some(from) = &change.renamed_from => patch.add_rename((from, old), (path, new)),
         _ => patch.add(path, old.as_ref(), new.as_ref()),
     }
     .with_path(path)?;
@@ -187,6 +190,15 @@ fn patch(a: &Snapshot, b: &Snapshot, change: &Change, group: Group) -> Result<Fi
 }
 
 impl FilePatch {
+    /// Adds the move of a file whose bytes stay as they are.
+    fn add_rename(&mut self, (from, old): (&[u8], &Version), (to, new): (&[u8], &Version)) -> io::Result<()> {
+        writeln!(self.text, "diff --git {} {}", quoted("a/", from), quoted("b/", to))?;
+        if old.mode != new.mode {
+            writeln!(self.text, "old mode {}\nnew mode {}", old.mode, new.mode)?;
+        }
+        writeln!(self.text, "similarity index 100%\nrename from {}\nrename to {}", quoted("", from), quoted("", to))
+    }
+
     fn add(&mut self, path: &[u8], old: Option<&Version>, new: Option<&Version>) -> std::io::Result<()> {
         fn text(version: Option<&Version>) -> &[u8] {
             version.and_then(|version| version.text.as_deref()).unwrap_or_default()

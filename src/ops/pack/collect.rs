@@ -7,46 +7,61 @@ use super::output::Sink;
 use super::pieces::{Maker, Piece};
 use super::plan::{Plan, omitted_path};
 use super::tasks::{self, OpenFile, Reading, Task};
+use crate::index::file_cache::Row;
 use crate::model::record::{PackRecord, Text};
 use crate::model::warning::{Warning, WarningCode};
+use crate::snapshot::open::written::TarWatcher;
 use crate::snapshot::read_many;
 use crate::tar::write;
 use crate::tree::Id;
-use crate::work::buffers::Buffers;
 use sha2::{Digest, Sha256};
 use std::collections::VecDeque;
 
 struct Collector<'a, 's> {
     plan: &'a Plan<'a>,
     sink: &'a mut Sink<'s>,
-    buffers: &'a Buffers,
+    watcher: TarWatcher<'a>,
     framing: Framing,
     report: PackReport,
     digest: Option<Sha256>,
     /// The checksum so far of the long file being written.
     sum: crc32fast::Hasher,
     lost: Vec<(Id, Warning)>,
+    cache_rows: Vec<Row>,
     chance: Chance,
 }
 
-pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<PackReport, AttemptError> {
+/// What came of writing the whole archive.
+pub struct Written {
+    pub report: PackReport,
+    /// Where the bytes of live files are in it, for the file cache.
+    pub cache_rows: Vec<Row>,
+}
+
+pub fn write(
+    plan: &Plan<'_>,
+    sink: &mut Sink<'_>,
+    chance: Chance,
+    watcher: TarWatcher<'_>,
+) -> Result<Written, AttemptError> {
     let options = plan.options;
-    let buffers = Buffers::default();
+    let buffers = watcher.buffers;
     plan.snapshot.monitor().expect("packing", plan.size);
     let mut collector = Collector {
         plan,
         sink,
-        buffers: &buffers,
+        watcher,
         framing: Framing::new(options.compression),
         report: PackReport::default(),
         digest: options.digest.then(Sha256::new),
         sum: Default::default(),
         lost: Vec::new(),
+        cache_rows: Vec::new(),
         chance,
     };
     collector.emit(collector.framing.header(), 0)?;
-    let mut maker = Maker::new(plan, &buffers);
-    let new_maker = || Maker::new(plan, &buffers);
+    let mut maker = Maker::new(plan, buffers);
+    let new_maker = || Maker::new(plan, buffers);
     plan.snapshot.expect_reads(plan.members().filter(|&id| plan.has_data(id)));
     read_many::in_given_order(tasks::all(plan), options.threads, new_maker, Maker::make, |piece| {
         let mut pending = VecDeque::from(collector.take(piece?)?);
@@ -65,10 +80,14 @@ pub fn write(plan: &Plan<'_>, sink: &mut Sink<'_>, chance: Chance) -> Result<Pac
         collector.take(maker.make(Task::Trailer(bytes))?)?;
     }
     collector.emit(&collector.framing.trailer(), 0)?;
-    let Collector { mut report, digest, lost, .. } = collector;
+    let Collector { mut report, digest, lost, cache_rows, .. } = collector;
     report.remarks.extend(plan.warnings.iter().cloned().chain(lost.into_iter().map(|(_, warning)| warning)));
     report.remarks.sort_by(|one, other| one.path.cmp(&other.path));
-    Ok(PackReport { digest: digest.map(|digest| digest.finalize().into()), ..report })
+    report.digest = digest.map(|digest| digest.finalize().into());
+    let exceptions = plan.late_record.lineage.whiteouts.as_ref();
+    report.removed = (plan.whiteouts.len() + exceptions.map_or(0, |exceptions| exceptions.removed.len())) as u64;
+    report.base = plan.record.lineage.base.as_ref().map(|base| base.name.0.clone());
+    Ok(Written { report, cache_rows })
 }
 
 impl<'a> Collector<'a, '_> {
@@ -83,6 +102,10 @@ impl<'a> Collector<'a, '_> {
         if !self.chance.can_start_over {
             self.require_needed()?;
         }
+        for mut row in piece.cache_rows {
+            row.offset += self.report.tar_size;
+            self.cache_rows.push(row);
+        }
         let tar = piece.tar.bytes();
         self.report.members += piece.members;
         self.report.size = self.report.size.saturating_add(piece.size);
@@ -96,16 +119,18 @@ impl<'a> Collector<'a, '_> {
             Some(compressed) => {
                 self.framing.add(&compressed, tar.len());
                 self.emit(compressed.bytes.bytes(), piece.read)?;
-                self.buffers.give(compressed.bytes.into_inner());
+                self.watcher.buffers.give(compressed.bytes.into_inner());
             }
             None => self.emit(tar, piece.read)?,
         }
-        self.buffers.give(piece.tar.into_inner());
+        let len = tar.len();
+        self.watcher.take(piece.tar.into_inner(), len);
         Ok(piece.rest)
     }
 
     /// Writes `bytes` to the output, for which `read` bytes of files were read.
     fn emit(&mut self, bytes: &[u8], read: u64) -> Result<(), AttemptError> {
+        self.watcher.take_output(bytes);
         self.report.output_size += bytes.len() as u64;
         Ok(self.sink.write(bytes, read)?)
     }
@@ -142,9 +167,10 @@ impl<'a> Collector<'a, '_> {
 
     /// What the archive has yet to say of itself: what reading showed, and the rest too if no member has carried that.
     fn late_record(&self) -> PackRecord {
-        let is_written = |id: &Id| !self.lost.iter().any(|(lost, _)| lost == id);
-        let is_carried = self.plan.carrier.as_ref().is_some_and(|(id, _)| is_written(id));
+        let is_written = |path: &Vec<u8>| !self.lost.iter().any(|(_, lost)| lost.path == *path);
+        let is_carried = self.plan.carrier.as_ref().is_some_and(is_written);
         let mut record = if is_carried { PackRecord::default() } else { self.plan.record.clone() };
+        record.merge(self.plan.late_record.clone());
         record.omitted.extend(self.lost.iter().filter_map(|(_, warning)| omitted_path(warning)));
         let changing = self.report.remarks.iter().filter(|warning| warning.code == WarningCode::KeptChanging);
         record.changing.extend(changing.map(|warning| Text(warning.path.clone())));

@@ -1,8 +1,11 @@
 //! Writing a snapshot as a normalized archive whose bytes depend on the tree alone.
 
 mod attempt;
+pub mod checkpoint;
 mod collect;
 pub mod compress;
+pub mod consolidate;
+mod delta;
 mod filling;
 mod normalize;
 pub mod options;
@@ -11,13 +14,18 @@ mod pieces;
 mod plan;
 mod tasks;
 
+use crate::blob::Blob;
+use crate::index::file_cache::Row;
 use crate::model::error::{Error, Result};
 use crate::snapshot::Snapshot;
+use crate::snapshot::open::written::{self, PendingIndex};
 use attempt::{AttemptError, Chance, TRIES};
+use compress::Compression;
 use hashbrown::HashMap;
 use options::{PackOptions, PackReport};
 use output::{Destination, Output};
 use plan::Plan;
+use std::sync::Arc;
 
 /// Writes `snapshot` to `output`.
 ///
@@ -36,19 +44,59 @@ use plan::Plan;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn pack(snapshot: &Snapshot, output: Output<'_>, options: &PackOptions) -> Result<PackReport> {
+    write(snapshot, Destination::new(output)?, options, |_| Ok(()))
+}
+
+/// Writes `snapshot` to `destination`, and starts over where a live source spoils an attempt.
+///
+/// `adjust` gets the plan for a whole pack, and may make that of a checkpoint from it.
+fn write(
+    snapshot: &Snapshot,
+    mut destination: Destination<'_>,
+    options: &PackOptions,
+    adjust: impl Fn(&mut Plan<'_>) -> Result<()>,
+) -> Result<PackReport> {
     options.compression.level(options.level)?;
-    let mut destination = Destination::new(output)?;
+    destination.require_not_among(snapshot.bases())?;
     let mut lost = HashMap::new();
-    for tries in 1.. {
-        let plan = Plan::new(snapshot, options, destination.path(), &mut lost)?;
+    let mut tries = 0;
+    let (written, index) = loop {
+        tries += 1;
+        let mut plan = Plan::new(snapshot, options, destination.path(), &mut lost)?;
+        adjust(&mut plan)?;
+        plan.choose_carrier();
         let chance = Chance { can_start_over: destination.is_atomic(), reads_again: tries < TRIES };
-        match destination.write(snapshot.monitor(), |sink| collect::write(&plan, sink, chance)) {
-            Ok(report) => return Ok(report),
+        // A plain tar is as quick to scan later.
+        let may_be_indexed = destination.is_atomic() && options.compression != Compression::None;
+        let is_indexed = may_be_indexed
+            && snapshot.cache_directory().is_some()
+            && written::is_worth_indexing(plan.member_count(), plan.size);
+        let (attempt, index) = written::watch(is_indexed.then_some(options.quotas), |watcher| {
+            destination.write(snapshot.monitor(), |sink| collect::write(&plan, sink, chance, watcher))
+        });
+        match attempt {
+            Ok(written) => break (written, index),
             Err(AttemptError::Failed(error)) => return Err(error),
             // This ends: past the first few tries, each leaves out at least one more member.
             Err(AttemptError::StartOver { lost: more, .. }) if chance.can_start_over => lost.extend(more),
             Err(AttemptError::StartOver { cause, .. }) => return Err(Error::SourceChanged(cause)),
         }
+    };
+    remember(snapshot, &destination, written.cache_rows, index);
+    Ok(written.report)
+}
+
+/// Caches what writing has shown: which live files the archive holds and where, and its `index`.
+fn remember(snapshot: &Snapshot, destination: &Destination<'_>, rows: Vec<Row>, index: Option<PendingIndex>) {
+    // Getting at the file waits for the clock to tick.
+    let archive = if rows.is_empty() && index.is_none() { None } else { destination.written_blob() };
+    if let Some(cache) = snapshot.file_cache() {
+        if let Some(identity) = archive.as_ref().and_then(Blob::identity) {
+            cache.learn(identity.key(), rows);
+        }
+        cache.save();
     }
-    unreachable!("the last try returns")
+    if let (Some(index), Some(archive), Some(directory)) = (index, archive, snapshot.cache_directory()) {
+        index.save(directory, Arc::new(archive));
+    }
 }

@@ -76,6 +76,10 @@ pub struct PackReport {
     pub output_size: u64,
     /// The SHA-256 of the uncompressed tar, if it was asked for.
     pub digest: Option<[u8; 32]>,
+    /// The file name of its base, if it is a checkpoint. The counts above are then only of what it holds itself.
+    pub base: Option<Vec<u8>>,
+    /// How many paths a checkpoint removes from its base. A directory counts as one, with all that it held.
+    pub removed: u64,
     /// What was changed or left out.
     pub remarks: Vec<Warning>,
 }

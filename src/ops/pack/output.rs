@@ -1,11 +1,15 @@
 //! Where the archive goes: a file that appears whole or not at all, or a stream.
 
 use super::attempt::AttemptError;
-use crate::host::{self, NewFile};
+use crate::blob::file::FileBlob;
+use crate::host::{self, FileState, NewFile};
+use crate::model::acl::{self, Acl};
 use crate::model::error::{Error, Result, WithPath};
+use crate::model::member::{Meta, Xattrs};
 use crate::model::path;
 use crate::work::monitor::Monitor;
-use rustix::fs::Advice;
+use rustix::fs::{Advice, Mode, XattrFlags};
+use rustix::io::Errno;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroU64;
@@ -30,6 +34,10 @@ pub struct Destination<'a> {
     /// Its real path, by which it is left out of a source that holds it.
     path: Option<PathBuf>,
     way: Way<'a>,
+    /// The attributes of the file that is replaced, if the new one is to get its owner, its mode and its ACL.
+    like: Option<(Meta, Xattrs)>,
+    /// The state in which it was published.
+    written: Option<FileState>,
 }
 
 enum Way<'a> {
@@ -43,19 +51,14 @@ impl<'a> Destination<'a> {
     pub fn new(output: Output<'a>) -> Result<Self> {
         let direct = |file: io::Result<File>, name: &[u8]| match file.with_path(name)? {
             file if file.is_terminal() => Err(Error::OutputIsTerminal),
-            file => Ok(Destination {
-                name: name.to_vec(),
-                path: std::fs::read_link(host::proc_path(&file)).ok(),
-                way: Way::Direct(Box::new(file.try_clone().with_path(name)?), Some(file)),
-            }),
+            file => {
+                let path = std::fs::read_link(host::proc_path(&file)).ok();
+                Ok(Destination::of(name, path, Way::Direct(Box::new(file.try_clone().with_path(name)?), Some(file))))
+            }
         };
         let given = match output {
             Output::Stream(stream) => {
-                return Ok(Destination {
-                    name: b"the output".to_vec(),
-                    path: None,
-                    way: Way::Direct(Box::new(stream), None),
-                });
+                return Ok(Destination::of(b"the output", None, Way::Direct(Box::new(stream), None)));
             }
             Output::File(given) => given,
             Output::Stdout if host::sys::stdout_was_closed() => {
@@ -75,7 +78,29 @@ impl<'a> Destination<'a> {
             host::open_dir(real.parent().unwrap_or(&real)).with_path(name)?,
             path::split(path::bytes(&real)).1.to_vec(),
         );
-        Ok(Destination { name: name.to_vec(), path: Some(real), way })
+        Ok(Destination::of(name, Some(real), way))
+    }
+
+    fn of(name: &[u8], path: Option<PathBuf>, way: Way<'a>) -> Self {
+        Destination { name: name.to_vec(), path, way, like: None, written: None }
+    }
+
+    /// The same, for a file that is to get the owner, the mode and the ACL of another in place of being private.
+    pub fn like(self, meta: Meta, xattrs: Xattrs) -> Self {
+        Destination { like: Some((meta, xattrs)), ..self }
+    }
+
+    /// Fails if it is one of the `bases` of a checkpoint.
+    pub fn require_not_among(&self, bases: &[PathBuf]) -> Result<()> {
+        match &self.path {
+            Some(path) if bases.contains(path) => Err(Error::OutputIsBase(self.name.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// The file that has been written, if the cache can know it again.
+    pub fn written_blob(&self) -> Option<FileBlob> {
+        FileBlob::just_written(self.path()?, self.written?)
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -105,6 +130,10 @@ impl<'a> Destination<'a> {
                 let new = NewFile::create(dir.as_fd()).with_path(name)?;
                 let filled =
                     fill(&mut Sink { name, monitor, stream: &mut &new.file, file: Some(&new.file), unsynced: 0..0 })?;
+                if let Some((meta, xattrs)) = &self.like {
+                    give_access(&new.file, meta, xattrs).with_path(name)?;
+                }
+                self.written = FileState::of(&new.file).ok();
                 new.file
                     .sync_all()
                     .and_then(|()| monitor.advance(0))
@@ -114,6 +143,19 @@ impl<'a> Destination<'a> {
                 Ok(filled)
             }
         }
+    }
+}
+
+/// Gives `file` the owner and the mode in `meta`, and any ACL in `xattrs`. If it cannot have the owner, it stays
+/// private.
+fn give_access(file: &File, meta: &Meta, xattrs: &Xattrs) -> io::Result<()> {
+    if std::os::unix::fs::fchown(file, Some(meta.uid), Some(meta.gid)).is_err() {
+        return Ok(());
+    }
+    // This also takes the place of an ACL that it has inherited.
+    match rustix::fs::fsetxattr(file, acl::ACCESS, &Acl::of(meta.mode, xattrs).to_xattr(), XattrFlags::empty()) {
+        Err(Errno::OPNOTSUPP) => Ok(rustix::fs::fchmod(file, Mode::from_raw_mode(meta.mode & 0o777))?),
+        given => Ok(given?),
     }
 }
 

@@ -6,10 +6,10 @@ use super::filling::Filling;
 use super::options::OnChange;
 use super::plan::Plan;
 use super::tasks::{OpenFile, Reading, Task};
+use crate::index::file_cache::Row;
 use crate::model::error::{Result, WithPath, skip_unreadable};
-use crate::model::member::{Kind, Member, Xattrs};
-use crate::model::trouble::is_own_trouble;
-use crate::model::warning::{Warning, WarningCode};
+use crate::model::member::{Member, Meta};
+use crate::model::warning::Warning;
 use crate::snapshot::content::Opener;
 use crate::tar::write;
 use crate::tree::Id;
@@ -28,6 +28,8 @@ pub struct Piece<'a> {
     pub read: u64,
     pub warnings: Vec<Warning>,
     pub lost: Vec<(Id, Warning)>,
+    /// What the file cache may learn about its files, with offsets that count from the start of the piece.
+    pub cache_rows: Vec<Row>,
     /// For a slice: the checksum of its data, and its file if this is the last.
     pub sum: crc32fast::Hasher,
     pub ends: Option<Arc<OpenFile<'a>>>,
@@ -66,6 +68,7 @@ impl<'a> Maker<'a> {
                 }
                 piece.ends = (range.end == file.stored).then_some(file);
             }
+            Task::Whiteouts(paths) => self.add_whiteouts(&mut piece, paths),
             Task::Members { ids, last } => self.add_members(&mut piece, &ids, last)?,
         }
         if piece.tar.len > 0 {
@@ -79,7 +82,7 @@ impl<'a> Maker<'a> {
         let snapshot = self.plan.snapshot;
         for (number, &id) in ids.iter().enumerate() {
             if !self.plan.has_data(id) {
-                let xattrs = self.xattrs(id, &mut piece.warnings)?;
+                let xattrs = self.plan.xattrs(&mut self.opener, id, &mut piece.warnings)?;
                 let member = self.plan.member(id, snapshot.entry(id).meta(), xattrs, &mut piece.warnings);
                 self.add_header(piece, &member);
             } else if let Some(long) = self.add_file(piece, id)? {
@@ -97,6 +100,7 @@ impl<'a> Maker<'a> {
     /// Adds a short file, reading it again if it changes meanwhile. Returns it unread if it no longer fits the piece.
     fn add_file(&mut self, piece: &mut Piece<'a>, id: Id) -> Result<Option<OpenFile<'a>>> {
         let before = (piece.tar.len, piece.members, piece.size, piece.read);
+        let rows_before = piece.cache_rows.len();
         let mut tries = 0;
         loop {
             let file = match OpenFile::open(self.plan, &mut self.opener, id) {
@@ -120,6 +124,7 @@ impl<'a> Maker<'a> {
                 Reading::Torn if tries == TRIES && on_change == OnChange::Fail => return Err(file.error()),
                 Reading::Torn => {
                     (piece.tar.len, piece.members, piece.size, piece.read) = before;
+                    piece.cache_rows.truncate(rows_before);
                     if tries < TRIES {
                         continue;
                     }
@@ -130,35 +135,26 @@ impl<'a> Maker<'a> {
         }
     }
 
-    /// The xattrs of a member that has no data. A link has no ACL, so its are read only if they are to be kept.
-    fn xattrs(&mut self, id: Id, warnings: &mut Vec<Warning>) -> Result<Xattrs> {
-        let snapshot = self.plan.snapshot;
-        let is_wanted = self.plan.options.preserve.xattrs;
-        if snapshot.entry(id).kind() == Kind::Symlink && !is_wanted {
-            return Ok(Xattrs::new());
-        }
-        match self.opener.xattrs(id) {
-            Err(error) if !is_own_trouble(&error) => {
-                let warning = Warning::exception(
-                    &snapshot.path_of(id),
-                    WarningCode::Xattr,
-                    format!("its xattrs are left out: {error}"),
-                );
-                warnings.extend(is_wanted.then_some(warning));
-                Ok(Xattrs::new())
-            }
-            read => read.with_path(&snapshot.path_of(id)),
-        }
+    /// Writes the header of `member`, and counts that.
+    fn add_header(&mut self, piece: &mut Piece<'a>, member: &Member) {
+        self.write_header(piece, member);
+        piece.members += 1;
+        piece.size = piece.size.saturating_add(if member.hard_link { 0 } else { member.meta.size });
     }
 
-    fn add_header(&mut self, piece: &mut Piece<'a>, member: &Member) {
-        let is_carrier = self.plan.carrier.as_ref().is_some_and(|(_, path)| *path == member.path);
+    fn write_header(&mut self, piece: &mut Piece<'a>, member: &Member) {
+        let is_carrier = self.plan.carrier.as_ref() == Some(&member.path);
         let record = is_carrier.then(|| self.plan.record.encode());
         self.header.clear();
         write::header(member, record.as_deref(), &mut self.header);
         piece.tar.grow(self.header.len()).copy_from_slice(&self.header);
-        piece.members += 1;
-        piece.size = piece.size.saturating_add(if member.hard_link { 0 } else { member.meta.size });
+    }
+
+    fn add_whiteouts(&mut self, piece: &mut Piece<'a>, paths: &[Vec<u8>]) {
+        for path in paths {
+            let meta = Meta { mode: 0o644, ..Meta::default() };
+            self.write_header(piece, &Member { path: path.clone(), meta, ..Member::default() });
+        }
     }
 
     /// Adds a range of a file's data, with its header before the start and its padding after the end.
@@ -166,6 +162,7 @@ impl<'a> Maker<'a> {
     fn add_data(&mut self, piece: &mut Piece<'a>, file: &OpenFile<'a>, range: Range<u64>) -> Result<Range<usize>> {
         if range.start == 0 {
             self.add_header(piece, &file.member);
+            piece.cache_rows.extend(file.cache_row(piece.tar.len as u64));
         }
         let data = piece.tar.len..piece.tar.len + (range.end - range.start) as usize;
         file.read(piece.tar.grow(data.len()), range.start).with_path(&file.member.path)?;

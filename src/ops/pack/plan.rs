@@ -3,14 +3,17 @@
 use super::normalize::Normalizer;
 use super::options::{OnChange, PackOptions};
 use crate::model::code::Code;
+use crate::model::error::WithPath;
 use crate::model::error::{Error, Result, skip_unreadable};
 use crate::model::finding::Finding;
 use crate::model::member::{Kind, Member, Meta, Xattrs};
 use crate::model::path::{self, Escaped};
 use crate::model::record::{PackRecord, Text};
 use crate::model::strict;
+use crate::model::trouble::is_own_trouble;
 use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::Snapshot;
+use crate::snapshot::content::Opener;
 use crate::tar::write::LONGEST_RECORD;
 use crate::tree::Id;
 use crate::tree::links::{self, OutsideLinks, Resolver, Subset, Verdict};
@@ -22,10 +25,11 @@ pub struct Plan<'a> {
     pub options: &'a PackOptions,
     /// The level of compression.
     pub level: i32,
-    kept: Vec<bool>,
+    /// For each id, whether it is written.
+    pub kept: Vec<bool>,
     rebased: HashMap<Id, Vec<u8>>,
     /// With hard links preserved, the first name of each member that is a later one.
-    firsts: HashMap<Id, Id>,
+    pub firsts: HashMap<Id, Id>,
     /// Files that a rebased link or a hard link rests on.
     pub needed: HashSet<Id>,
     pub warnings: Vec<Warning>,
@@ -34,8 +38,12 @@ pub struct Plan<'a> {
     pub top_owner: (u32, u32),
     /// What the archive says of itself, as far as that is known before any file is read.
     pub record: PackRecord,
-    /// The member that carries that record, by its path too, if there is one that can.
-    pub carrier: Option<(Id, Vec<u8>)>,
+    /// The path of the member that carries that record, if there is one that can.
+    pub carrier: Option<Vec<u8>>,
+    /// What is to be said after the end marker in any case.
+    pub late_record: PackRecord,
+    /// The paths of a checkpoint's whiteouts, which come before all members.
+    pub whiteouts: Vec<Vec<u8>>,
 }
 
 impl<'a> Plan<'a> {
@@ -83,6 +91,8 @@ impl<'a> Plan<'a> {
             top_owner: snapshot.top_owner(),
             record: snapshot.full_record(),
             carrier: None,
+            late_record: PackRecord::default(),
+            whiteouts: Vec::new(),
         };
         let source = snapshot.locations().first().filter(|_| snapshot.is_directory());
         let own = output
@@ -132,9 +142,13 @@ impl<'a> Plan<'a> {
         record.has_owners &= preserve.owners;
         record.top_owner = record.has_owners.then_some(self.top_owner);
         record.omitted.extend(self.warnings.iter().filter_map(omitted_path));
-        if !record.is_empty() && record.encode().len() <= LONGEST_RECORD {
-            let first = self.members().next();
-            self.carrier = first.map(|id| (id, self.snapshot.path_of(id)));
+    }
+
+    /// Has the first member carry the record, if that is short enough. This is the last step of planning.
+    pub fn choose_carrier(&mut self) {
+        if !self.record.is_empty() && self.record.encode().len() <= LONGEST_RECORD {
+            let first_member = self.members().next().map(|id| self.snapshot.path_of(id));
+            self.carrier = self.whiteouts.first().cloned().or(first_member);
         }
     }
 
@@ -244,6 +258,10 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    pub fn member_count(&self) -> u64 {
+        self.kept.iter().filter(|&&is_kept| is_kept).count() as u64 - 1
+    }
+
     /// The members to write, in their order.
     pub fn members(&self) -> impl Iterator<Item = Id> + Send + '_ {
         let mut walk = self.snapshot.walk_all();
@@ -268,6 +286,27 @@ impl<'a> Plan<'a> {
         let member = Member { path, meta, xattrs, link, hard_link: first_name.is_some(), ..Member::default() };
         let normalizer = Normalizer { options: self.options, top_owner: self.top_owner };
         normalizer.apply(member, self.snapshot.entry(id).is_implied(), warnings)
+    }
+
+    /// The xattrs of a member that has no data. A link has no ACL, so its are read only if they are to be kept.
+    pub fn xattrs(&self, opener: &mut Opener<'_>, id: Id, warnings: &mut Vec<Warning>) -> Result<Xattrs> {
+        let snapshot = self.snapshot;
+        let is_wanted = self.options.preserve.xattrs;
+        if snapshot.entry(id).kind() == Kind::Symlink && !is_wanted {
+            return Ok(Xattrs::new());
+        }
+        match opener.xattrs(id) {
+            Err(error) if !is_own_trouble(&error) => {
+                let warning = Warning::exception(
+                    &snapshot.path_of(id),
+                    WarningCode::Xattr,
+                    format!("its xattrs are left out: {error}"),
+                );
+                warnings.extend(is_wanted.then_some(warning));
+                Ok(Xattrs::new())
+            }
+            read => read.with_path(&snapshot.path_of(id)),
+        }
     }
 
     /// The text that the symlink `id` is written with.

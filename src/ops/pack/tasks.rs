@@ -1,12 +1,14 @@
 //! Cutting the archive into pieces before it is written. Where the cuts fall depends on the members alone.
 
 use super::plan::Plan;
+use crate::index::file_cache::Row;
 use crate::model::bytes::clamp_len;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::hint::Hint;
 use crate::model::limits;
 use crate::model::member::{Extent, Member};
 use crate::model::warning::{Warning, WarningCode};
+use crate::snapshot::content::Stability;
 use crate::snapshot::content::{Content, Opener};
 use crate::tar::block::SIZE;
 use crate::tree::Id;
@@ -17,6 +19,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 /// What goes into one piece.
 pub enum Task<'a> {
+    /// Whiteouts with these paths.
+    Whiteouts(&'a [Vec<u8>]),
     /// Whole members, and the end marker if `last`.
     Members { ids: Vec<Id>, last: bool },
     /// A range of the stored data of a long file.
@@ -30,14 +34,14 @@ pub enum Task<'a> {
 /// A file that is being written, at the size that it had when it was opened.
 pub struct OpenFile<'a> {
     pub id: Id,
-    content: Content<'a>,
+    pub content: Content<'a>,
     pub member: Member,
     /// The length of its data in the archive.
     pub stored: u64,
     /// Whether it was no longer as captured when it was opened.
     is_newer: bool,
-    /// Whether a write to it might leave no trace in its times.
-    may_change_unstamped: bool,
+    stability: Stability,
+    has_xattrs: bool,
     /// Whether a read came to its end too soon.
     has_shrunk: AtomicBool,
     /// What it loses by being packed.
@@ -57,9 +61,11 @@ impl<'a> OpenFile<'a> {
         let content = opener.open_whole(id)?;
         let entry = plan.snapshot.entry(id);
         let preserve = plan.options.preserve;
-        let may_change_unstamped = content.may_change_unstamped();
+        let stability = content.stability();
+        let xattrs = content.xattrs()?;
+        let has_xattrs = !xattrs.is_empty();
         let mut warnings = Vec::new();
-        let mut member = plan.member(id, content.meta, content.xattrs()?, &mut warnings);
+        let mut member = plan.member(id, content.meta, xattrs, &mut warnings);
         let mut stored = content.meta.size;
         if entry.is_sparse() {
             let extents = whole_blocks(content.data_ranges()?, stored);
@@ -73,7 +79,28 @@ impl<'a> OpenFile<'a> {
             }
         }
         let is_newer = (content.meta.size, content.meta.mtime) != (entry.size(), entry.meta().mtime);
-        Ok(OpenFile { id, content, member, stored, is_newer, may_change_unstamped, has_shrunk: false.into(), warnings })
+        Ok(OpenFile {
+            id,
+            content,
+            member,
+            stored,
+            is_newer,
+            stability,
+            has_xattrs,
+            has_shrunk: false.into(),
+            warnings,
+        })
+    }
+
+    /// What the file cache may learn from its being written with its data at `offset`.
+    pub fn cache_row(&self, offset: u64) -> Option<Row> {
+        let Stability::Settled(state) = self.stability else { return None };
+        Some(Row::new(&state, self.has_xattrs, offset))
+    }
+
+    /// The warnings for it, if it is as it was captured and has not changed since it was opened.
+    pub fn into_warnings_if_unchanged(self) -> io::Result<Option<Vec<Warning>>> {
+        Ok((!self.is_newer && self.content.change()?.is_none()).then_some(self.warnings))
     }
 
     /// Fills `buffer` from `offset` in the file. Where a live one has shrunk, zeros stand for the rest.
@@ -109,7 +136,7 @@ impl<'a> OpenFile<'a> {
         let grew = change.is_some_and(|(opened, now)| now.size > opened.size);
         let is_rewritten = change.is_some_and(|(opened, now)| !grew && !now.same_contents(&opened));
         // A new link or mode moves the ctime alone. So does a rewrite that puts the mtime back, hence the second read.
-        let needs_second_read = change.is_some() || self.may_change_unstamped;
+        let needs_second_read = change.is_some() || self.stability == Stability::Unstamped;
         if is_rewritten
             || (needs_second_read && self.checksum().with_path(path)? != sum())
             || self.has_shrunk.load(Ordering::Relaxed)
@@ -201,5 +228,6 @@ pub fn all<'a>(plan: &'a Plan<'a>) -> impl Iterator<Item = Task<'a>> + Send {
         let was_ended = std::mem::replace(&mut ended, members.peek().is_none());
         (!was_ended).then(|| Box::new([Task::Members { ids, last: ended }].into_iter()) as _)
     };
-    std::iter::from_fn(next).flatten()
+    let whiteouts = plan.whiteouts.chunks(piece as usize / SIZE).map(Task::Whiteouts);
+    whiteouts.chain(std::iter::from_fn(next).flatten())
 }

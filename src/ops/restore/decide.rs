@@ -4,6 +4,7 @@ use super::opened_up::OpenedUp;
 use super::options::{Existing, RestoreOptions};
 use super::plan::{Destination, Found, Plan, namespace};
 use super::report::Action;
+use super::survey::{self, Survey};
 use super::{extras, guards, links, owners, torn, unchanged};
 use crate::host::{self, Beneath, mountinfo};
 use crate::model::error::{Error, Result, WithPath, skip_unreadable};
@@ -35,11 +36,18 @@ pub fn plan<'a>(
         plan.mount_points = points.map(|point| path::bytes(point).to_vec()).collect();
         plan.sources = guards::sources(snapshot, &mounts);
     }
-    plan.choose_actions(opened_up)?;
+    let selected = snapshot.selected();
+    let mut survey = Survey::default();
+    if let Some(top) = dest.top.filter(|_| plan.is_rollback()) {
+        plan.file_cache = snapshot.file_cache_of(top, dest.real);
+        survey = survey::run(&plan, top, &selected)?;
+    }
+    plan.choose_actions(&selected, &survey.found, opened_up)?;
+    drop(survey.found);
     plan.owners = owners::choose(&plan);
     if plan.deletes() {
         guards::require_no_slip(&plan)?;
-        extras::find(&mut plan, opened_up)?;
+        extras::find(&mut plan, survey.listings, opened_up)?;
     }
     links::judge(&mut plan)?;
     extras::spare_what_is_not_replaced(&mut plan);
@@ -54,10 +62,15 @@ pub fn plan<'a>(
 }
 
 impl Plan<'_> {
-    fn choose_actions(&mut self, opened_up: &mut OpenedUp<'_>) -> Result<()> {
+    /// Decides about the `selected` members. What has the name of each is looked at, unless it has been `surveyed`.
+    fn choose_actions(
+        &mut self,
+        selected: &[bool],
+        surveyed: &[Option<Found>],
+        opened_up: &mut OpenedUp<'_>,
+    ) -> Result<()> {
         let snapshot = self.snapshot;
         let dest = self.dest;
-        let selected = snapshot.selected();
         let is_in_place = dest.top.is_some() && self.options.existing != Existing::Replace;
         self.set(TOP, if is_in_place { Action::Merge } else { Action::Create });
         if let Some(top) = dest.top {
@@ -86,8 +99,11 @@ impl Plan<'_> {
             {
                 return Err(Error::NameTooLong { path: snapshot.path_of(id), longest });
             }
+            let surveyed = surveyed.get(id as usize).copied().flatten();
             let action = match &mut beneath {
-                Some(beneath) => self.meet(beneath, id).map_err(|error| Error::io(&self.shown_path(id), error))?,
+                Some(beneath) => {
+                    self.meet(beneath, id, surveyed).map_err(|error| Error::io(&self.shown_path(id), error))?
+                }
                 None => Some(Action::Create),
             };
             let Some(action) = action else {
@@ -138,21 +154,23 @@ impl Plan<'_> {
     }
 
     /// What to do with the member `id`, given what the destination has under its name. `None` is a conflict.
-    fn meet(&mut self, beneath: &mut Beneath<'_>, id: Id) -> io::Result<Option<Action>> {
+    fn meet(&mut self, beneath: &mut Beneath<'_>, id: Id, surveyed: Option<Found>) -> io::Result<Option<Action>> {
         let entry = self.snapshot.entry(id);
         if self.found(entry.parent_id()).is_none_or(|parent| parent.meta.kind != Kind::Dir) {
             return Ok(Some(Action::Create));
         }
-        let path = self.path(id);
         let existing = self.options.existing;
-        let stat =
-            beneath.parent(&path).and_then(|(dir, name)| Ok(rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?));
-        let found: Found = match stat {
+        let look = || {
+            let path = self.path(id);
+            let (dir, name) = beneath.parent(&path)?;
+            io::Result::Ok(rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
+        };
+        let found: Found = match surveyed.map_or_else(look, Ok) {
             Err(error) if Errno::from_io_error(&error) == Some(Errno::NOENT) => return Ok(Some(Action::Create)),
             Err(error) if existing == Existing::Replace && !is_own_trouble(&error) => {
                 return Ok(Some(Action::Create));
             }
-            stat => stat?.into(),
+            found => found?,
         };
         self.found[id as usize] = Some(found);
         let is_dir = found.meta.kind == Kind::Dir;
@@ -160,7 +178,7 @@ impl Plan<'_> {
             Existing::Replace => Some(Action::Create),
             Existing::Delete if self.sources.contains(&found.file) => {
                 self.warnings.push(Warning::note(
-                    &path,
+                    &self.path(id),
                     WarningCode::OwnSource,
                     "left as it is: the snapshot is read from it",
                 ));
@@ -170,7 +188,7 @@ impl Plan<'_> {
             Existing::Skip => Some(Action::Keep),
             Existing::Delete if self.on_the_way.contains(&id) => None,
             Existing::Delete => Some(Action::Overwrite),
-            Existing::Overwrite if !is_dir || host::list(beneath.open_dir(&path)?)?.is_empty() => {
+            Existing::Overwrite if !is_dir || host::list(beneath.open_dir(&self.path(id))?)?.is_empty() => {
                 Some(Action::Overwrite)
             }
             _ => None,

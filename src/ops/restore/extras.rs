@@ -4,6 +4,7 @@ use super::guards;
 use super::opened_up::OpenedUp;
 use super::plan::{Extra, Plan};
 use super::report::Action;
+use super::survey::Names;
 use crate::host::{self, Beneath};
 use crate::model::error::{Result, WithPath};
 use crate::model::hint::Hint;
@@ -15,8 +16,9 @@ use crate::model::warning::{Warning, WarningCode};
 use crate::snapshot::omit::{HostRepository, Omissions};
 use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
-use rustix::fs::{Access, AtFlags, FileType};
+use rustix::fs::{Access, AtFlags};
 use rustix::io::Errno;
+use std::collections::HashMap;
 use std::io;
 
 /// A directory that is still to be listed.
@@ -39,6 +41,7 @@ struct Candidate {
 struct Search<'a, 'p> {
     plan: &'a Plan<'p>,
     beneath: Beneath<'p>,
+    listings: HashMap<Id, Names>,
     omissions: Omissions,
     /// What git ignores in the destination, if that is to be spared.
     repository: Option<HostRepository>,
@@ -48,13 +51,16 @@ struct Search<'a, 'p> {
 }
 
 /// Fills in the extras of `plan`, and leaves out each member whose name is that of a directory which has to stay.
-pub fn find(plan: &mut Plan<'_>, opened_up: &mut OpenedUp<'_>) -> Result<()> {
+///
+/// The directories for which there are `listings` are not listed again.
+pub fn find(plan: &mut Plan<'_>, listings: HashMap<Id, Names>, opened_up: &mut OpenedUp<'_>) -> Result<()> {
     let Some(top) = plan.dest.top else { return Ok(()) };
     let dest = path::bytes(plan.dest.given);
     let repository = plan.snapshot.git_rules_of(plan.dest.real).with_path(dest)?;
     let mut search = Search {
         plan,
         beneath: Beneath::new(top),
+        listings,
         omissions: Omissions::new(&plan.snapshot.full_record()),
         repository,
         candidates: Vec::new(),
@@ -95,7 +101,7 @@ pub fn spare_what_is_not_replaced(plan: &mut Plan<'_>) {
 impl Search<'_, '_> {
     fn visit(&mut self, visit: &Visit, opened_up: &mut OpenedUp<'_>) -> Result<()> {
         let shown = path::join(path::bytes(self.plan.dest.given), &visit.path);
-        let names = match self.list(&visit.path, opened_up) {
+        let names = match self.list(visit, opened_up) {
             Ok(names) => names,
             Err(error) if is_own_trouble(&error) => return Err(error).with_path(&shown),
             // What is in a directory that cannot be read goes unnamed, and with the old tree.
@@ -145,7 +151,11 @@ impl Search<'_, '_> {
         Ok(())
     }
 
-    fn list(&mut self, path: &[u8], opened_up: &mut OpenedUp<'_>) -> io::Result<Vec<(Vec<u8>, FileType)>> {
+    fn list(&mut self, visit: &Visit, opened_up: &mut OpenedUp<'_>) -> io::Result<Names> {
+        if let Some(names) = visit.member.and_then(|dir| self.listings.remove(&dir)) {
+            return Ok(names);
+        }
+        let path = &visit.path[..];
         if self.plan.is_rollback() {
             opened_up.ensure(path, Access::READ_OK | Access::EXEC_OK)?;
         }

@@ -13,6 +13,7 @@ mod plan;
 mod replace;
 pub mod report;
 mod summarize;
+mod survey;
 mod torn;
 mod unchanged;
 mod write;

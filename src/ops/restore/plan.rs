@@ -3,6 +3,7 @@
 use super::options::{Existing, RestoreOptions};
 use super::report::Action;
 use crate::host;
+use crate::index::file_cache::{FileCache, Unchanged};
 use crate::model::member::Meta;
 use crate::model::path;
 use crate::model::warning::Warning;
@@ -32,11 +33,18 @@ pub struct Found {
     /// Its device and its inode.
     pub file: (u64, u64),
     pub has_other_names: bool,
+    /// Whether it is a file that the cache knows in its present state.
+    pub unchanged: Option<Unchanged>,
 }
 
 impl From<Stat> for Found {
     fn from(stat: Stat) -> Found {
-        Found { meta: host::meta(&stat), file: (stat.st_dev, stat.st_ino), has_other_names: stat.st_nlink > 1 }
+        Found {
+            meta: host::meta(&stat),
+            file: (stat.st_dev, stat.st_ino),
+            has_other_names: stat.st_nlink > 1,
+            unchanged: None,
+        }
     }
 }
 
@@ -80,12 +88,16 @@ pub struct Plan<'a> {
     pub first_names: HashMap<Id, Id>,
     /// In a rollback, the directories that are there and are to get other attributes.
     pub updated_dirs: HashSet<Id>,
+    /// In a rollback, the directories that are there with just the attributes that they are to have.
+    pub matching_dirs: HashSet<Id>,
     /// What the destination holds that is to go, each directory before what is in it.
     pub extras: Vec<Extra>,
     /// The paths in the destination at which something is mounted, if it is to be rolled back or replaced.
     pub mount_points: HashSet<Vec<u8>>,
     /// The files and directories that the snapshot is read from, by device and inode, in the same cases.
     pub sources: HashSet<(u64, u64)>,
+    /// What is known about the files of the destination, if it is to be rolled back.
+    pub file_cache: Option<FileCache>,
     pub warnings: Vec<Warning>,
 }
 
@@ -105,9 +117,11 @@ impl<'a> Plan<'a> {
             rebased: HashMap::new(),
             first_names: HashMap::new(),
             updated_dirs: HashSet::new(),
+            matching_dirs: HashSet::new(),
             extras: Vec::new(),
             mount_points: HashSet::new(),
             sources: HashSet::new(),
+            file_cache: None,
             warnings: snapshot.losses(),
         }
     }
@@ -177,6 +191,13 @@ impl<'a> Plan<'a> {
     /// The members that get `action`, in archive order.
     pub fn with_action(&self, action: Action) -> impl Iterator<Item = Id> + '_ {
         (1..self.actions.len() as Id).filter(move |&id| self.action(id) == Some(action))
+    }
+
+    /// The directories in which an entry is written or removed, which moves their time.
+    pub fn changed_directories(&self) -> HashSet<Id> {
+        let written_in = self.written().map(|id| self.snapshot.entry(id).parent_id());
+        let removed_from = self.extras.iter().filter_map(|extra| self.snapshot.id_of(path::split(&extra.path).0));
+        written_in.chain(removed_from).collect()
     }
 
     /// The directories that get their attributes, each after those in it.

@@ -4,6 +4,7 @@ use super::attributes::{Attributes, Differences};
 use super::plan::{Found, Plan};
 use super::report::Action;
 use crate::host::{self, Beneath};
+use crate::index::file_cache::{FileCache, Unchanged};
 use crate::model::error::{Result, WithPath};
 use crate::model::member::{Kind, Xattrs};
 use crate::model::path;
@@ -11,9 +12,9 @@ use crate::model::trouble::is_own_trouble;
 use crate::model::warning::Warning;
 use crate::snapshot::compare::Comparer;
 use crate::snapshot::content::{Content, Opener};
-use crate::snapshot::read_many;
+use crate::snapshot::read_many::{self, Location};
 use crate::tree::Id;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use rustix::fs::{Mode, OFlags, Stat};
 use std::fs::File;
 use std::io;
@@ -28,6 +29,9 @@ pub fn find(plan: &mut Plan<'_>) -> Result<()> {
     let mut ids: Vec<Id> = plan.with_action(Action::Overwrite).filter(has_same_size).collect();
     ids.extend(plan.finished_directories().into_iter().filter(|&id| plan.action(id) == Some(Action::Merge)));
     let alike = compare_all(plan, top, ids)?;
+    if let Some(cache) = &plan.file_cache {
+        cache.save();
+    }
 
     let (dirs, others): (Vec<_>, Vec<_>) = alike.into_iter().partition(|&(id, _)| snapshot.entry(id).is_dir());
     for (id, differences) in others {
@@ -40,9 +44,11 @@ pub fn find(plan: &mut Plan<'_>) -> Result<()> {
     }
     name_lost_xattrs(plan, top);
     // That a directory gets its time back after a change in it goes without saying.
-    let mut changed_in: HashSet<Id> = plan.written().map(|id| snapshot.entry(id).parent_id()).collect();
-    changed_in.extend(plan.extras.iter().filter_map(|extra| snapshot.id_of(path::split(&extra.path).0)));
+    let changed_in = plan.changed_directories();
     for (id, mut differences) in dirs {
+        if differences.is_empty() {
+            plan.matching_dirs.insert(id);
+        }
         differences.time &= !changed_in.contains(&id);
         if !differences.is_empty() && !snapshot.entry(id).is_implied() {
             plan.updated_dirs.insert(id);
@@ -71,11 +77,20 @@ fn compare_all(plan: &Plan<'_>, top: BorrowedFd<'_>, ids: Vec<Id>) -> Result<Vec
         }
         places.push(place);
     }
-    let locations: Vec<_> = distinct.iter().map(|&id| snapshot.entry(id).location()).collect();
+    let locate =
+        |&id: &Id| if known_alike(plan, id).is_some() { Location::default() } else { snapshot.entry(id).location() };
+    let locations: Vec<_> = distinct.iter().map(locate).collect();
     snapshot.monitor().expect("comparing", locations.iter().map(|file| file.len).fold(0, u64::saturating_add));
     let compare = |inspector: &mut Inspector<'_>, number: usize| inspector.compare(distinct[number]);
     let results = read_many::in_best_order(&locations, || Inspector::new(plan, top), compare)?;
     Ok(ids.into_iter().zip(places).filter_map(|(id, place)| Some((id, results[place].clone()?))).collect())
+}
+
+/// The cache and the place in it of the file that has the name of `id`, if that is known to have the member's bytes.
+fn known_alike<'a>(plan: &'a Plan<'_>, id: Id) -> Option<(&'a FileCache, Unchanged)> {
+    let cache = plan.file_cache.as_ref()?;
+    let file = plan.found(id)?.unchanged?;
+    cache.has_bytes_of(file, plan.snapshot.entry(id).origin()?).then_some((cache, file))
 }
 
 /// A file that is written anew loses the xattrs that the snapshot does not record.
@@ -141,12 +156,17 @@ impl<'a> Inspector<'a> {
     /// The xattrs of what was `found`, if it has the contents of the member `id`.
     fn xattrs_if_alike(&mut self, id: Id, found: &Found) -> io::Result<Option<Xattrs>> {
         let plan = self.plan;
+        let known = known_alike(plan, id);
+        if known.is_some_and(|(cache, file)| !cache.has_xattrs(file)) {
+            return Ok(Some(Xattrs::new()));
+        }
         let path = plan.path(id);
         let (dir, name) = self.beneath.parent(&path)?;
         let is_alike = match found.meta.kind {
+            Kind::File if known.is_some() => true,
             Kind::File => {
                 let (file, stat) = open_found(dir, name, found)?;
-                let in_destination = Content::of_file(file, &stat);
+                let in_destination = Content::of_file(file, &stat, plan.file_cache.as_ref());
                 let is_alike =
                     self.comparer.are_equal(&self.opener.open(id)?, &in_destination, plan.snapshot.monitor())?;
                 return is_alike.then(|| in_destination.xattrs()).transpose();

@@ -1,6 +1,6 @@
 //! Opening an archive, or a stack of layers: from the cached index, or else by a scan.
 
-use super::opened::{Context, Opened, Purpose};
+use super::opened::{Context, Opened};
 use super::part::Part;
 use super::scan::{self, ScanResult};
 use super::validate::{Pass, Stacking};
@@ -25,18 +25,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A scan is worth caching from this many members, this many bytes decoded or hashed, or this much time.
-const MANY_MEMBERS: u64 = 20_000;
-const MANY_BYTES: u64 = 8 << 20;
+pub const MANY_MEMBERS: u64 = 20_000;
+pub const MANY_BYTES: u64 = 8 << 20;
 const LONG_TIME: Duration = Duration::from_millis(50);
 
-/// Opens the archive `source`, with any layers that the options put on it.
-pub fn open(source: &Source, context: &Context<'_>) -> Result<Opened> {
+/// Opens the archive `source` with the layers that the options put on it.
+pub fn open_stack(source: &Source, context: &Context<'_>) -> Result<Opened> {
     let options = context.options;
-    let archive = Part::open(source, options)?;
-    if options.layers.is_empty() {
-        return open_single(archive, context);
-    }
-    let mut parts = vec![archive];
+    let mut parts = vec![Part::open(source, options)?];
     parts.extend(Part::open_layers(options)?);
     let mut as_stored = open_layers(&parts, None, context)?;
     if !as_stored.awaits_stripping {
@@ -55,6 +51,7 @@ pub fn open(source: &Source, context: &Context<'_>) -> Result<Opened> {
     Ok(if stripped.require_accepted(source.name(), options).is_ok() { stripped } else { as_stored })
 }
 
+/// Opens `archive` by itself. Of a checkpoint, that gives only what it stores, whiteouts and all.
 pub fn open_single(archive: Part, context: &Context<'_>) -> Result<Opened> {
     open_parts(&[archive], Stacking::Single, context, |mut streams| Store::Archive(streams.remove(0)))
 }
@@ -75,33 +72,35 @@ fn open_parts(
 ) -> Result<Opened> {
     let options = context.options;
     let pass = Pass::new(stacking, context);
-    let directory = options.cache.as_deref().filter(|_| context.purpose == Purpose::Read);
+    let directory = options.cache.as_deref().filter(|_| !context.purpose.is_check());
     let entry = directory.zip(directory.and_then(|_| key(parts, &pass)));
-    let (scanned, entry_to_write) = match entry.as_ref().and_then(|(directory, key)| load(directory, key, parts, &pass))
-    {
-        Some(cached) => (cached, None),
+    let cached = entry.as_ref().and_then(|(directory, key)| load(directory, key, parts, &pass));
+    // This has to be asked before anything is read.
+    let entry = entry.filter(|_| cached.is_some() || parts.iter().all(|part| part.input.blob().is_settled()));
+    let (scanned, is_worth_saving) = match cached {
+        Some(cached) => (cached, false),
         None => {
-            // This has to be asked before anything is read.
-            let entry = entry.filter(|_| parts.iter().all(|part| part.input.blob().is_settled()));
             let started = Instant::now();
             let scanned = scan::scan(parts, &pass)?;
             let was_costly = was_costly(&scanned.index, parts, started.elapsed());
             if was_costly {
                 host::sys::release_memory();
             }
-            let is_worth_caching = was_costly && may_be_cached(&scanned.index.findings, options);
-            (scanned, entry.filter(|_| is_worth_caching))
+            (scanned, was_costly)
         }
     };
 
-    let Index { tree, seek_tables, findings, accounts, record } = scanned.index;
+    let Index { tree, seek_tables, findings, accounts, record, identity_as_base } = scanned.index;
     let tree = Arc::new(tree);
     let seek_tables: Vec<_> = seek_tables.into_iter().map(Arc::new).collect();
     let mut streams = Vec::new();
     for ((part, table), spill) in parts.iter().zip(&seek_tables).zip(scanned.spills) {
         streams.push(Decompressed::new(&part.input, table.clone(), spill, &context.cache));
     }
-    let unsaved_index = entry_to_write.map(|(directory, key)| UnsavedIndex {
+    for (stream, identity) in streams.iter_mut().zip(entry.iter().flat_map(|(_, key)| &key.identities)) {
+        stream.key = identity.key();
+    }
+    let unsaved_index = entry.filter(|_| may_be_cached(&findings, options)).map(|(directory, key)| UnsavedIndex {
         directory: directory.into(),
         key,
         tree: tree.clone(),
@@ -109,6 +108,8 @@ fn open_parts(
         findings: findings.clone(),
         accounts,
         record: record.clone(),
+        identity_as_base: identity_as_base.clone(),
+        is_worth_saving,
     });
     Ok(Opened {
         members: Members::new(tree, make_store(streams), context.roots.clone(), Vec::new()),
@@ -119,11 +120,12 @@ fn open_parts(
         awaits_stripping: context.strip_components != options.strip_components,
         is_one_file: false,
         unsaved_index,
+        identity_as_base,
     })
 }
 
 /// What the cache knows a scan of `parts` by, if each of them can be known again.
-fn key(parts: &[Part], pass: &Pass) -> Option<Key> {
+pub fn key(parts: &[Part], pass: &Pass) -> Option<Key> {
     let identities = parts.iter().map(|part| part.input.blob().identity()).collect::<Option<_>>()?;
     let digests: Vec<_> = parts.iter().map(|part| &part.digests).collect();
     Some(Key { identities, recipe: format!("{:?} {digests:?}", pass.recipe) })

@@ -4,7 +4,9 @@ use super::listing::{Found, Listing, Visit, ask_if_ours, examine};
 use super::narrow;
 use super::opened::{Opened, Purpose};
 use crate::host::stored::Stored;
+use crate::host::stored::Topic;
 use crate::host::{self, Beneath};
+use crate::index::file_cache::{FileCache, Unchanged};
 use crate::model::code::Code;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Subject};
@@ -13,6 +15,7 @@ use crate::model::record::PackRecord;
 use crate::model::trouble::is_own_trouble;
 use crate::model::warning::Warning;
 use crate::model::{limits, path};
+use crate::snapshot::members::LiveDirectory;
 use crate::snapshot::members::{Members, Store};
 use crate::snapshot::omit::HostRepository;
 use crate::snapshot::options::OpenOptions;
@@ -36,6 +39,8 @@ struct Capture {
     builder: Builder,
     /// A name of each file that has several.
     files: HashMap<(u64, u64), Id>,
+    /// For each id, what the file cache has said of it.
+    unchanged: Vec<Option<Unchanged>>,
     unreadable: Vec<Warning>,
     pending: Vec<Visit>,
 }
@@ -47,7 +52,7 @@ impl Capture {
         for names in listing.later.into_iter().rev() {
             self.pending.push(Visit { path: visit.path.clone(), names: Some(names), ..visit });
         }
-        for Found { member, file, implied } in listing.found {
+        for Found { member, file, implied, unchanged } in listing.found {
             let path = || path::join(&visit.path, &member.path);
             if visit.depth >= limits::DEPTH || visit.path.len() + member.path.len() + 1 >= limits::PATH {
                 let cause = format!(
@@ -61,6 +66,12 @@ impl Capture {
             let added = self.builder.add_entry(visit.dir, &member, same_as, implied);
             let id = added.map_err(|error| self.refusal(error, &path()))?;
             self.files.extend(file.map(|file| (file, id)));
+            if unchanged.is_some() {
+                self.unchanged.resize(id as usize, None);
+                // A later name has the attributes of the first, so it must be as unchanged as that was.
+                self.unchanged
+                    .push(unchanged.filter(|_| same_as.is_none_or(|first| self.unchanged[first as usize].is_some())));
+            }
             if member.meta.kind == Kind::Dir {
                 self.pending.push(Visit { dir: id, path: path(), depth: visit.depth + 1, names: None });
             }
@@ -174,7 +185,9 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
     let repository = options.gitignore.then(|| HostRepository::around(&resolved, options.user_git_config));
     let repository = repository.transpose().with_path(name)?.map(RwLock::new);
     let record = match &ours {
-        Some(_) => PackRecord::decode(&Stored::ask_record(top.as_fd()).with_path(name)?).with_path(name)?,
+        Some(_) => {
+            PackRecord::decode(&Stored::ask_about(top.as_fd(), Topic::Record).with_path(name)?).with_path(name)?
+        }
         None => PackRecord { has_owners: true, ..PackRecord::default() },
     };
 
@@ -183,26 +196,38 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
         name: name.to_vec(),
         builder: Builder::new(options.quotas.members, 0),
         files: HashMap::new(),
+        unchanged: Vec::new(),
         unreadable: Vec::new(),
         pending: vec![Visit { dir: TOP, path: Vec::new(), depth: 0, names: None }],
     };
-    let mut own = examine(top.as_fd(), b".", ours.as_ref()).with_path(name)?;
+    let mut own = examine(top.as_fd(), b".", ours.as_ref(), None).with_path(name)?;
     own.member.path.clear();
     capture.builder.add_entry(TOP, &own.member, None, own.implied).map_err(|error| capture.refusal(error, b"."))?;
-    capture.walk(top.as_fd(), &options.monitor, |visit, beneath| visit.read(beneath, &wanted, repository.as_ref()))?;
+    let cache = options.cache.as_deref().and_then(|directory| FileCache::open(directory, top.as_fd(), &resolved));
+    capture.walk(top.as_fd(), &options.monitor, |visit, beneath| {
+        visit.read(beneath, &wanted, repository.as_ref(), cache.as_ref())
+    })?;
 
     let tree = links::finish_tree(capture.builder);
     if tree.summary.size > options.quotas.size {
         return Err(Error::refused(name, Finding::too_large(options.quotas.size)));
     }
+    let mut locations = vec![resolved];
+    if ours.is_some() {
+        let archives = Stored::ask_about(top.as_fd(), Topic::Archives).with_path(name)?;
+        let paths = archives.split(|&byte| byte == 0).filter(|archive| !archive.is_empty());
+        locations.extend(paths.map(|archive| path::host(archive).to_path_buf()));
+    }
+    let store = Store::Directory(Box::new(LiveDirectory { top, cache, unchanged: capture.unchanged }));
     Ok(Opened {
-        members: Members::new(Arc::new(tree), Store::Directory(top), roots, capture.unreadable),
+        members: Members::new(Arc::new(tree), store, roots, capture.unreadable),
         findings: Purpose::Read.findings(Subject::default()),
         record,
-        locations: vec![resolved],
+        locations,
         git_ignores: repository.map(|repository| repository.into_inner().ignores),
         awaits_stripping: false,
         is_one_file: false,
         unsaved_index: None,
+        identity_as_base: None,
     })
 }

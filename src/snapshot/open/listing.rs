@@ -2,6 +2,7 @@
 
 use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
+use crate::index::file_cache::{FileCache, Unchanged};
 use crate::model::member::{Kind, Member};
 use crate::model::path;
 use crate::model::trouble::is_own_trouble;
@@ -25,10 +26,17 @@ pub struct Found {
     /// Which file it is, if it has other names.
     pub file: Option<(u64, u64)>,
     pub implied: bool,
+    /// Whether it is a file that the cache knows in its present state.
+    pub unchanged: Option<Unchanged>,
 }
 
 /// Looks at `name` in `dir`. `ours` is the mount's answer about `dir`, if that is in one of our mounts.
-pub fn examine(dir: BorrowedFd<'_>, name: &[u8], ours: Option<&Stored>) -> io::Result<Found> {
+pub fn examine(
+    dir: BorrowedFd<'_>,
+    name: &[u8],
+    ours: Option<&Stored>,
+    cache: Option<&FileCache>,
+) -> io::Result<Found> {
     let stat = rustix::fs::statat(dir, name, AtFlags::SYMLINK_NOFOLLOW)?;
     let mut member = Member { path: name.to_vec(), meta: host::meta(&stat), ..Member::default() };
     let kind = member.meta.kind;
@@ -46,7 +54,9 @@ pub fn examine(dir: BorrowedFd<'_>, name: &[u8], ours: Option<&Stored>) -> io::R
     }
     // Where the holes are is asked when the file is opened.
     member.extents = host::may_have_holes(&stat).then(Vec::new);
-    Ok(Found { member, file: (kind != Kind::Dir && stat.st_nlink > 1).then_some((stat.st_dev, inode)), implied })
+    let file = (kind != Kind::Dir && stat.st_nlink > 1).then_some((stat.st_dev, inode));
+    let unchanged = cache.filter(|_| kind == Kind::File).and_then(|cache| cache.find(&(&stat).into()));
+    Ok(Found { member, file, implied, unchanged })
 }
 
 pub fn ask_if_ours(dir: BorrowedFd<'_>) -> Option<Stored> {
@@ -78,6 +88,7 @@ impl Visit {
         beneath: &mut Beneath<'_>,
         wanted: &impl Fn(&[u8], bool) -> bool,
         repository: Option<&RwLock<HostRepository>>,
+        cache: Option<&FileCache>,
     ) -> io::Result<Listing> {
         let dir = beneath.open_dir(&self.path)?;
         let mut listing = Listing::default();
@@ -98,7 +109,7 @@ impl Visit {
             if file_type != FileType::Unknown && !wanted(&path, file_type == FileType::Directory) {
                 continue;
             }
-            match examine(dir.as_fd(), &name, ours.as_ref()) {
+            match examine(dir.as_fd(), &name, ours.as_ref(), cache) {
                 Ok(entry) if file_type == FileType::Unknown && !wanted(&path, entry.member.meta.kind == Kind::Dir) => {}
                 Ok(entry) => listing.found.push(entry),
                 Err(error) if is_own_trouble(&error) => return Err(error),

@@ -19,19 +19,22 @@ pub fn narrow(
     name: &[u8],
     options: &OpenOptions,
 ) -> Result<(Opened, Choice)> {
-    let matches;
+    let mut matches = None;
     if opened.awaits_stripping {
-        (opened, matches) = strip_late(opened, name, options)?;
-        read_git_ignores(&mut opened, options)?;
-    } else {
-        // This comes before the top moves, since the rules from above it count.
-        read_git_ignores(&mut opened, options)?;
-        // A directory has been captured from the new top.
-        if let Some(from) = options.from.as_deref().filter(|_| !opened.members.is_directory()) {
-            opened = move_top(opened, from)?;
-        }
-        matches = select::find(&opened.members.tree, &options.paths, &opened.members.roots.all())?;
+        let (stripped, picked) = strip_late(opened, name, options)?;
+        opened = stripped;
+        matches = options.from.is_none().then_some(picked);
     }
+    // This comes before the top moves, since the rules from above it count.
+    read_git_ignores(&mut opened, options)?;
+    // A directory has been captured from the new top.
+    if let Some(from) = options.from.as_deref().filter(|_| !opened.members.is_directory()) {
+        opened = move_top(opened, from)?;
+    }
+    let matches = match matches {
+        Some(matches) => matches,
+        None => select::find(&opened.members.tree, &options.paths, &opened.members.roots.all())?,
+    };
     let selection = Selection { git: opened.git_ignores.take(), ..selection };
     if opened.findings.has(Code::IncompleteDump) && lacks_only_what_is_excluded(&opened.members.tree, &selection) {
         opened.findings = opened.findings.without(Code::IncompleteDump);
@@ -44,7 +47,9 @@ pub fn narrow(
 fn strip_late(mut opened: Opened, name: &[u8], options: &OpenOptions) -> Result<(Opened, Vec<Match>)> {
     let stored = &opened.members.tree;
     let roots = opened.members.roots.clone();
-    let stripped = strip::by_paths(stored, options, &roots.all(), name)?;
+    // If the top is to move, the paths count from there.
+    let paths = if options.from.is_none() { &options.paths[..] } else { &[] };
+    let stripped = strip::by_paths(stored, options.strip_components, paths, &roots.all(), name)?;
     let new_tops = stored.ids().filter(|&id| stored.ancestry(id).count() == options.strip_components);
     let record = opened.record.below(new_tops.map(|id| stored.path(id)));
     opened.findings.append(stripped.findings);

@@ -18,6 +18,8 @@ use std::sync::Arc;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Read,
+    /// It is read to be the base of a checkpoint, or to be consolidated, so its identity is needed.
+    Base,
     /// The archive itself is read, and never the cache. Far more of its findings are kept.
     Check,
     /// The same, with the findings about single members that only strict restorers mind.
@@ -25,9 +27,13 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    pub fn is_check(self) -> bool {
+        matches!(self, Purpose::Check | Purpose::StrictCheck)
+    }
+
     /// An empty list for the findings about `subject`.
     pub fn findings(self, subject: Subject) -> Findings {
-        let most_of_a_code = if self == Purpose::Read { 100 } else { 100_000 };
+        let most_of_a_code = if self.is_check() { 100_000 } else { 100 };
         Findings::new(most_of_a_code, subject)
     }
 }
@@ -46,13 +52,13 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(options: &'a OpenOptions, purpose: Purpose) -> Self {
+    pub fn new(options: &'a OpenOptions, purpose: Purpose, cache: Arc<BlockCache>) -> Self {
         let strips_late = !options.paths.is_empty() && options.from.is_none();
         let given = options.root.as_deref().map(|root| path::bytes(root).to_vec());
         Context {
             options,
             purpose,
-            cache: BlockCache::new(options.cache_size),
+            cache,
             strip_components: if strips_late { 0 } else { options.strip_components },
             roots: Roots { given, ..Roots::default() },
         }
@@ -74,6 +80,8 @@ pub struct Opened {
     /// Whether a file was taken as the top.
     pub is_one_file: bool,
     pub unsaved_index: Option<UnsavedIndex>,
+    /// What a checkpoint on this archive knows it by, if that has been worked out.
+    pub identity_as_base: Option<String>,
 }
 
 impl Opened {

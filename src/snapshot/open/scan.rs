@@ -10,6 +10,7 @@ use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Subject};
 use crate::model::limits;
 use crate::model::member::Member;
+use crate::model::record::{Lineage, WhiteoutExceptions};
 use crate::model::record::{PackRecord, Text};
 use crate::tree::build::Builder;
 use crate::tree::build::layers::LayerKind;
@@ -38,7 +39,19 @@ pub fn scan(parts: &[Part], pass: &Pass) -> Result<ScanResult> {
         Stacking::Single => vec![add_archive(&mut builder, &parts[0], pass).with_path(parts[0].name())?],
         Stacking::Layers => add_layers(&mut builder, parts, pass)?,
     };
+    if stacking == Stacking::Layers {
+        for (number, (part, read)) in parts.iter().zip(&validated).enumerate() {
+            if !is_sound_as_layer(&read.record.lineage, number, part) {
+                return Err(Error::CheckpointAsLayer(part.name().to_vec()));
+            }
+        }
+    }
+    finish(builder, validated, pass).with_path(parts.first().map_or(b"", Part::name))
+}
 
+/// Puts together what each part has shown, once all members are in the `builder`.
+pub fn finish(mut builder: Builder, validated: Vec<Validated>, pass: &Pass) -> io::Result<ScanResult> {
+    let Recipe { strip_components, quotas, .. } = pass.recipe;
     let mut findings = pass.purpose.findings(Subject::default());
     let mut accounts = Accounts::default();
     let mut record = PackRecord::default();
@@ -58,13 +71,20 @@ pub fn scan(parts: &[Part], pass: &Pass) -> Result<ScanResult> {
     if strip_components > 0 {
         record = record.below(builder.stripped_tops());
     }
-    let excluded = builder.settle_dumps(&mut findings).with_path(parts.first().map_or(b"", Part::name))?;
+    let excluded = builder.settle_dumps(&mut findings)?;
     record.omitted.extend(excluded.into_iter().map(Text));
     let tree = links::finish_tree(builder);
     if tree.summary.size > quotas.size && !findings.has(Code::QuotaPassed) {
         findings.push(Finding::too_large(quotas.size));
     }
-    Ok(ScanResult { index: Index { tree, seek_tables, findings, accounts, record }, spills })
+    Ok(ScanResult { index: Index { tree, seek_tables, findings, accounts, record, identity_as_base: None }, spills })
+}
+
+/// Whether `part`, which has this `lineage` and this `number` in a stack, means there what it is meant to.
+fn is_sound_as_layer(lineage: &Lineage, number: usize, part: &Part) -> bool {
+    let is_plain_oci = || number > 0 && lineage.whiteouts == Some(WhiteoutExceptions::default());
+    // An image says by itself what its layers are.
+    lineage.base.is_none() || part.digests.is_some() || is_plain_oci()
 }
 
 fn add_archive(builder: &mut Builder, archive: &Part, pass: &Pass) -> io::Result<Validated> {

@@ -3,7 +3,6 @@
 use super::opened::Purpose;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Findings, Subject};
-use crate::snapshot::options::OpenOptions;
 use crate::snapshot::select::{self, Match};
 use crate::tree::build::derive::Stripping;
 use crate::tree::walk::Walk;
@@ -29,18 +28,19 @@ fn with_descendants(tree: &Tree, tops: &[Id]) -> HashSet<Id> {
     ids
 }
 
-/// Strips the names of `stored`, the tree of the source `name`, with the members that the paths name first in line.
-pub fn by_paths(stored: &Tree, options: &OpenOptions, roots: &[Vec<u8>], name: &[u8]) -> Result<Stripped> {
-    let stripping = Stripping::new(stored, options.strip_components).with_path(name)?;
-    let as_stored = select::find(stored, &options.paths, &[])?;
-    let as_stripped = select::find(&stripping.names, &options.paths, roots)?;
+/// Strips `count` components off the names of `stored`, the tree of the source `name`. If there are `paths`, only the
+/// members that they name can clash.
+pub fn by_paths(stored: &Tree, count: usize, paths: &[Vec<u8>], roots: &[Vec<u8>], name: &[u8]) -> Result<Stripped> {
+    let stripping = Stripping::new(stored, count).with_path(name)?;
+    let as_stored = select::find(stored, paths, &[])?;
+    let as_stripped = select::find(&stripping.names, paths, roots)?;
     let mut picks = Vec::new();
     for (as_stored, as_stripped) in as_stored.iter().zip(&as_stripped) {
         picks.push(pick(stored, &stripping, as_stored, as_stripped)?);
     }
 
     let mut findings = Purpose::Read.findings(Subject::default());
-    let picked = picks.iter().flatten().copied().collect();
+    let picked = if picks.is_empty() { stored.ids().collect() } else { picks.iter().flatten().copied().collect() };
     let tree = links::finish_tree(stripping.build(&picked, &mut findings).with_path(name)?);
     let mut matches = Vec::new();
     for ((members, as_stored), as_stripped) in picks.iter().zip(as_stored).zip(as_stripped) {

@@ -69,7 +69,7 @@ impl Pass {
             purpose: context.purpose,
             monitor: context.options.monitor.clone(),
             // An image's layers are read out of the archive that holds them, even by a check.
-            searches_for_seek_points: context.purpose == Purpose::Read || context.options.image.is_some(),
+            searches_for_seek_points: !context.purpose.is_check() || context.options.image.is_some(),
             keeps_long_segments: context.options.read_all && stacking == Stacking::Single,
         }
     }

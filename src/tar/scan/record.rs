@@ -37,5 +37,11 @@ impl Scanner<'_> {
         if !text.is_empty() {
             self.take_record(&text);
         }
+        let lineage = &self.scanned.record.lineage;
+        let is_cut_already = self.scanned.early_end.is_some() || self.findings.has_errors();
+        if lineage.base.is_some() && lineage.whiteouts.is_none() && !is_cut_already {
+            let cause = "the checkpoint lacks the record that ends it, so it was cut short or added to";
+            self.scanned.early_end = Some(Finding::new(Code::Truncated, cause));
+        }
     }
 }

@@ -85,7 +85,7 @@ impl<'a> Stripping<'a> {
 
     /// The stripped name of the member `id`, if anything is left of it.
     pub fn path(&self, id: Id) -> Option<Vec<u8>> {
-        let dots = self.stored.node(id).dots;
+        let dots = self.stored.dots(id);
         let stripped_dots = (0..self.count.min(16)).filter(|place| dots >> place & 1 != 0).count();
         let path = self.stored.path(id);
         let stripped_names = self.count - stripped_dots;

@@ -4,6 +4,7 @@ use super::member_log::MemberLog;
 use super::symlinks::Upcoming;
 use super::{Builder, LastDir};
 use crate::model::finding::Findings;
+use crate::model::member::WHITEOUT;
 use crate::model::member::{Kind, Member};
 use crate::model::path;
 use crate::tree::{Id, Node};
@@ -11,7 +12,6 @@ use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use std::io;
 
-const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
 /// Where AUFS keeps a file that has several names. The layer's hard links name it there.
 const LINK_SOURCES: &[u8] = b".wh..wh.plnk";

@@ -1,5 +1,6 @@
 //! What the tree itself says about the path that its top had.
 
+use super::doubtful::doubtful_links;
 use super::resolve::Resolver;
 use crate::model::path;
 use crate::tree::{TOP, Tree};
@@ -20,8 +21,11 @@ pub fn is_root_filesystem(tree: &Tree) -> bool {
 pub fn suggest_root(tree: &Tree) -> Option<Vec<u8>> {
     let mut votes: BTreeMap<&[u8], usize> = BTreeMap::new();
     let mut resolver = Resolver::default();
-    for target in
-        tree.doubtful_links().map(|link| tree.target(link)).filter(|target| target.starts_with(b"/")).take(SAMPLE)
+    for target in doubtful_links(tree)
+        .into_iter()
+        .map(|link| tree.target(link))
+        .filter(|target| target.starts_with(b"/"))
+        .take(SAMPLE)
     {
         for slash in path::slashes(target).take(DEPTH) {
             let root = &target[..slash.max(1)];

@@ -145,3 +145,8 @@ fn scan_in_order(feed: &mut Feed<'_>, offset: u64, mut searching: Option<Searchi
         }
     }
 }
+
+/// The pieces of a pack, found without decoding them.
+pub(super) fn pieces_of_pack(input: &Input) -> io::Result<Vec<Job>> {
+    Ok(PieceTable::read(input)?.into_iter().flat_map(PieceTable::into_jobs).collect())
+}

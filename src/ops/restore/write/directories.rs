@@ -77,7 +77,10 @@ impl Writer<'_> {
     /// Deepest first, so that closing a directory does not shut us out of those in it.
     pub(super) fn finish_directories(&mut self, opened_up: &mut OpenedUp<'_>) -> Result<()> {
         let mut outcome = Ok(());
-        for id in self.plan.finished_directories() {
+        let plan = self.plan;
+        let changed = if plan.matching_dirs.is_empty() { HashSet::new() } else { plan.changed_directories() };
+        let needs_finishing = |id: &Id| !plan.matching_dirs.contains(id) || changed.contains(id);
+        for id in plan.finished_directories().into_iter().filter(needs_finishing) {
             outcome = outcome
                 .and(self.finish_directory(id, opened_up).map_err(|error| Error::io(&self.plan.path(id), error)));
         }

@@ -6,6 +6,7 @@ mod documents;
 mod holder;
 mod platform;
 
+use super::chain::Chains;
 use super::opened::{Context, Opened};
 use super::part::Part;
 use super::{archive, directory};
@@ -62,8 +63,8 @@ fn open_holder(source: &Source, context: &Context<'_>) -> Result<Holder> {
     }
     let archive = Part::open(source, context.options)?;
     let input = archive.input.clone();
-    let context = Context { cache: context.cache.clone(), ..Context::new(&options, context.purpose) };
-    let mut opened = archive::open_single(archive, &context)?;
+    let context = Context::new(&options, context.purpose, context.cache.clone());
+    let mut opened = Chains::default().open(archive, &context)?;
     opened.require_accepted(name, &options)?;
     opened.save_index();
     if !recognize::holds_image(&opened.members).with_path(name)? {

@@ -1,0 +1,84 @@
+//! `tarview consolidate`.
+
+use super::failure::Result;
+use super::json::{self, Name};
+use super::outcome::Outcome;
+use super::output::print;
+use super::{progress, report, signals, values};
+use crate::index::directory::user_cache_directory;
+use crate::model::limits::Quotas;
+use crate::model::path::{self, escaped};
+use crate::snapshot::options::OpenOptions;
+use serde::Serialize;
+use std::io::Write;
+use std::path::PathBuf;
+
+/// Make a checkpoint a whole archive, in place
+///
+/// The archives before it can then be deleted, and the checkpoints after it still open.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  tarview consolidate step-40.tar.zst && rm step-{0..39}.tar.zst
+
+Exit codes: 0 it is whole now, or was already; 2 could not make it so, and it is as it was.")]
+pub struct Consolidate {
+    /// An archive that `pack --base` wrote
+    checkpoint: PathBuf,
+    /// Print no summary
+    #[arg(short, long)]
+    quiet: bool,
+    /// Print the summary, or the failure, as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Refuse more members than this
+    #[arg(long, value_name = "N", default_value_t = Quotas::default().members)]
+    max_members: u64,
+    /// Refuse to unpack to more than this, as in 500M or 2G
+    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "16T")]
+    max_size: u64,
+    /// Neither read nor write the index cache
+    #[arg(long)]
+    no_cache: bool,
+}
+
+#[derive(Serialize)]
+struct ConsolidateJson<'a> {
+    #[serde(flatten)]
+    output: Name<'a>,
+    was_whole: bool,
+    members: Option<u64>,
+    output_size: Option<u64>,
+}
+
+impl Consolidate {
+    pub fn run(self) -> Result<Outcome> {
+        let options = OpenOptions {
+            quotas: Quotas { members: self.max_members, size: self.max_size },
+            cache: user_cache_directory().filter(|_| !self.no_cache),
+            monitor: progress::monitor(),
+            ..OpenOptions::default()
+        };
+        signals::cancel_on_signal()?;
+        let written = progress::show(|| crate::consolidate(&self.checkpoint, &options))?;
+        let name = escaped(&self.checkpoint);
+        match &written {
+            _ if self.json => {
+                let document = ConsolidateJson {
+                    output: Name::new("output", path::bytes(&self.checkpoint)),
+                    was_whole: written.is_none(),
+                    members: written.as_ref().map(|report| report.members),
+                    output_size: written.as_ref().map(|report| report.output_size),
+                };
+                print(|out| json::write_document(out, &document))?;
+            }
+            _ if self.quiet => {}
+            Some(written) => {
+                let members = report::count(written.members, "member");
+                print(|out| writeln!(out, "{name} is whole now: {members} ({})", report::size(written.output_size)))?;
+            }
+            None => print(|out| writeln!(out, "{name} is whole already"))?,
+        }
+        Ok(Outcome::Done)
+    }
+}
