@@ -24,6 +24,11 @@ RECIPES: dict[str, tuple[list[str], str]] = {
     "python": ([], 'python3 -m venv "$OUT" && "$OUT/bin/pip" install -q numpy scipy pandas pyarrow'),
     "node": ([], 'mkdir "$OUT" && npm install --silent --prefix "$OUT" typescript eslint webpack jest rxjs lodash'),
     "rootfs": ([], 'debootstrap --variant=minbase bookworm "$OUT"'),
+    "workspace": (
+        ["python", "node", "rootfs", "repo"],
+        'mkdir "$OUT" && cp -a python node repo "$OUT" && cp -a rootfs/usr "$OUT/system" && '
+        'cp -a python "$OUT/second-python"',
+    ),
     "pax.tar": (["node"], 'tar cf "$OUT" --format=pax -C node .'),
     "repo": (
         ["node"],
