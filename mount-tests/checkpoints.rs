@@ -283,3 +283,22 @@ fn a_rollback_spares_the_whole_chain_that_it_reads_also_through_a_mount() {
         "#,
     );
 }
+
+#[test]
+fn a_rollback_spares_the_later_checkpoints_that_are_kept_in_the_workspace() {
+    sh(r#"
+        mkdir -p ws/steps
+        echo 0 > ws/file
+        tarview pack -q ws ws/steps/0.tar.zst
+        for step in 1 2; do
+            echo $step > ws/file
+            tarview pack -q --base ws/steps/$((step - 1)).tar.zst ws ws/steps/$step.tar.zst
+        done
+        tar cf ws/steps/other.tar -C ws file
+
+        tarview restore -q --delete ws/steps/0.tar.zst ws
+
+        same "$(cat ws/file) $(ls ws/steps | xargs)" '0 0.tar.zst 1.tar.zst 2.tar.zst'
+        same "$(tarview cat ws/steps/2.tar.zst file)" 2
+        "#);
+}

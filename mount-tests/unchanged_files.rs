@@ -55,19 +55,19 @@ fn a_new_checkpoint_does_not_read_its_chain_again() {
         "#);
 }
 
-/// Maps `ws/file-one` and reads it. It then flips a bit for each line from the FIFO `go`, and answers on `done`.
+/// Maps `ws/file-one` and reads it. It then flips a bit for each line from the FIFO `go`, and answers on `flipped`.
 const MAPPER: &str = r#"
-    mkfifo go done
+    mkfifo go flipped
     python3 -c '
 import mmap
 with open("ws/file-one", "r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
     for _ in open("go"):
         memory[0] = memory[0] + 1
-        open("done", "w").close()' &
+        open("flipped", "w").close()' &
     exec 3> go
     flip() {
         echo >&3
-        cat "done"
+        cat flipped
     }
 "#;
 

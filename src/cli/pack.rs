@@ -9,7 +9,6 @@ use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{progress, report, signals};
 use crate::host::FileState;
-use crate::model::error::Error;
 use crate::model::limits::Quotas;
 use crate::model::path::{self, Escaped, escaped};
 use crate::ops::check::is_other_than_archive;
@@ -167,7 +166,8 @@ impl Pack {
         let to_stdout = self.writes_to_stdout();
         if let Some(base) = &self.base {
             if to_stdout || base == Path::new("-") {
-                return Err(Error::BaseNotBeside(path::bytes(base).to_vec()).into());
+                let cause = "a checkpoint must be a file in the same directory as its base, so neither can be a stream";
+                return Err(Failure::unmet(cause));
             }
             checkpoint::require_beside(base, &self.output)?;
         }

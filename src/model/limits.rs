@@ -41,6 +41,11 @@ pub struct Quotas {
     pub size: u64,
 }
 
+impl Quotas {
+    /// These end a scan at the first member.
+    pub(crate) const FIRST_MEMBER: Quotas = Quotas { members: 0, size: 1 << 20 };
+}
+
 impl Default for Quotas {
     /// Far above real archives: the member table alone would take 4 GiB.
     fn default() -> Self {

@@ -105,8 +105,7 @@ pub fn is_other_than_archive(file: &Path) -> bool {
     if !file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
         return false;
     }
-    // These quotas end the scan at the first member.
-    let options = OpenOptions { quotas: Quotas { members: 0, size: 1 << 20 }, ..OpenOptions::default() };
+    let options = OpenOptions { quotas: Quotas::FIRST_MEMBER, ..OpenOptions::default() };
     match Snapshot::open_as_is(&file.into(), &options, Purpose::Read) {
         Ok(snapshot) => snapshot.all_findings().has(Code::NotTar),
         // A checkpoint can be refused for its base.

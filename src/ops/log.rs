@@ -30,7 +30,7 @@ impl Event {
     }
 }
 
-/// One snapshot of a [`log`], compared with the one before it.
+/// One snapshot of a [`log()`], compared with the one before it.
 pub struct Step {
     /// What happened to the path, if anything did.
     pub event: Option<Event>,

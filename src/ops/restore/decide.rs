@@ -35,6 +35,9 @@ pub fn plan<'a>(
         let points = mounts.iter().filter_map(|mount| mount.point.strip_prefix(dest.real).ok());
         plan.mount_points = points.map(|point| path::bytes(point).to_vec()).collect();
         plan.sources = guards::sources(snapshot, &mounts);
+        if plan.is_rollback() {
+            plan.sources.extend(guards::neighbouring_checkpoints(snapshot, dest.real));
+        }
     }
     let selected = snapshot.selected();
     let mut survey = Survey::default();

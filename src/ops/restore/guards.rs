@@ -9,8 +9,10 @@ use crate::model::obstacle::Obstacle;
 use crate::model::path;
 use crate::snapshot::Snapshot;
 use crate::snapshot::entry::Entry;
+use crate::snapshot::open::chain;
 use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
+use std::path::Path;
 use std::path::PathBuf;
 
 /// The error that refuses the whole restore.
@@ -44,6 +46,23 @@ pub fn sources(snapshot: &Snapshot, mounts: &[MountInfo]) -> HashSet<(u64, u64)>
         }
     }
     sources
+}
+
+/// The device and inode of the checkpoints that are kept beside the snapshot's archive in `dest`, and of their bases.
+///
+/// Those that were taken later are not in the snapshot, and may be the only copy of the state that is rolled back.
+pub fn neighbouring_checkpoints(snapshot: &Snapshot, dest: &Path) -> HashSet<(u64, u64)> {
+    let archives = snapshot.locations().iter().filter(|location| location.starts_with(dest) && location.is_file());
+    let dirs: HashSet<&Path> = archives.filter_map(|archive| archive.parent()).collect();
+    let entries = dirs.into_iter().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
+    let mut checkpoints = HashSet::new();
+    for file in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path()) {
+        let Some(base) = chain::base_name_of(&file) else { continue };
+        let both = [file.with_file_name(path::host(&base)), file];
+        let stats = both.iter().filter_map(|archive| rustix::fs::lstat(archive).ok());
+        checkpoints.extend(stats.map(|stat| (stat.st_dev, stat.st_ino)));
+    }
+    checkpoints
 }
 
 /// Refuses a snapshot with no members, and a destination that is plainly one of the snapshot's subdirectories.

@@ -95,6 +95,7 @@ pub struct Plan<'a> {
     /// The paths in the destination at which something is mounted, if it is to be rolled back or replaced.
     pub mount_points: HashSet<Vec<u8>>,
     /// The files and directories that the snapshot is read from, by device and inode, in the same cases.
+    /// In a rollback, the checkpoints beside those count too.
     pub sources: HashSet<(u64, u64)>,
     /// What is known about the files of the destination, if it is to be rolled back.
     pub file_cache: Option<FileCache>,

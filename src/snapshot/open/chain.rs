@@ -5,20 +5,24 @@
 use super::opened::{Context, Opened, Purpose};
 use super::part::Part;
 use super::{archive, digest};
+use crate::compress::cache::BlockCache;
 use crate::compress::decompressed::Decompressed;
 use crate::model::code::{Code, Severity};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Findings};
 use crate::model::limits;
+use crate::model::limits::Quotas;
 use crate::model::path::{self, Escaped};
 use crate::model::record::{BaseReference, PackRecord};
 use crate::snapshot::members::{Members, Store};
+use crate::snapshot::options::OpenOptions;
 use crate::snapshot::tree_digest;
 use crate::tree::Tree;
 use crate::tree::build::Builder;
 use crate::tree::revise::{self, Changes};
 use std::collections::HashMap;
 use std::iter;
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -175,6 +179,14 @@ impl Chains {
             unusable(Code::BadBase, replaced)
         }
     }
+}
+
+/// The name of the base of `file`, if that is a checkpoint. Only its first member is read.
+pub fn base_name_of(file: &Path) -> Option<Vec<u8>> {
+    let options = OpenOptions { quotas: Quotas::FIRST_MEMBER, ..OpenOptions::default() };
+    let context = Context::new(&options, Purpose::Read, BlockCache::new(None));
+    let opened = archive::open_single(Part::open(&file.into(), &options).ok()?, &context).ok()?;
+    opened.record.lineage.base.map(|base| base.name.0).filter(|name| path::is_bare_name(name))
 }
 
 fn too_long() -> Finding {

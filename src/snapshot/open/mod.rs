@@ -3,7 +3,7 @@
 //! Each kind of source has a file that gives an [`Opened`]: `archive`, `chain`, `directory` and `image`.
 
 mod archive;
-mod chain;
+pub mod chain;
 mod digest;
 mod directory;
 mod image;
