@@ -68,12 +68,12 @@ impl Step {
 /// assert_eq!(events, [Some(Event::Added), None, Some(Event::Removed)]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn log(
-    path: impl AsRef<Path>,
-    sources: impl IntoIterator<Item = impl Into<Source>>,
+pub fn log<P: AsRef<Path>, S: IntoIterator<Item: Into<Source>>>(
+    path: P,
+    sources: S,
     open: &OpenOptions,
     options: DiffOptions,
-) -> impl Iterator<Item = Result<Step>> {
+) -> impl Iterator<Item = Result<Step>> + use<P, S> {
     let open = OpenOptions { paths: vec![path::bytes(path.as_ref()).to_vec()], allow_unmatched: true, ..open.clone() };
     let mut series = Series::default();
     let mut previous: Option<Arc<Snapshot>> = None;
