@@ -1,14 +1,12 @@
 //! `tarview consolidate`.
 
+use super::access::Access;
 use super::failure::Result;
 use super::json::{self, Name};
 use super::outcome::Outcome;
 use super::output::print;
-use super::{progress, report, signals, values};
-use crate::index::directory::user_cache_directory;
-use crate::model::limits::Quotas;
+use super::{progress, report, signals};
 use crate::model::path::{self, escaped};
-use crate::snapshot::options::OpenOptions;
 use serde::Serialize;
 use std::io::Write;
 use std::path::PathBuf;
@@ -31,15 +29,8 @@ pub struct Consolidate {
     /// Print the summary, or the failure, as JSON
     #[arg(long)]
     pub json: bool,
-    /// Refuse more members than this
-    #[arg(long, value_name = "N", default_value_t = Quotas::default().members)]
-    max_members: u64,
-    /// Refuse to unpack to more than this, as in 500M or 2G
-    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "16T")]
-    max_size: u64,
-    /// Neither read nor write the index cache
-    #[arg(long)]
-    no_cache: bool,
+    #[command(flatten)]
+    access: Access,
 }
 
 #[derive(Serialize)]
@@ -53,12 +44,7 @@ struct ConsolidateJson<'a> {
 
 impl Consolidate {
     pub fn run(self) -> Result<Outcome> {
-        let options = OpenOptions {
-            quotas: Quotas { members: self.max_members, size: self.max_size },
-            cache: user_cache_directory().filter(|_| !self.no_cache),
-            monitor: progress::monitor(),
-            ..OpenOptions::default()
-        };
+        let options = self.access.options()?;
         signals::cancel_on_signal()?;
         let written = progress::show(|| crate::consolidate(&self.checkpoint, &options))?;
         let name = escaped(&self.checkpoint);

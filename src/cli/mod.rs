@@ -1,5 +1,6 @@
 //! The command line: a file per verb, all printing, and the one place that picks an exit code.
 
+mod access;
 mod advice;
 mod cat;
 mod changes;

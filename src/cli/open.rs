@@ -1,11 +1,10 @@
 //! The options of every command that opens an archive.
 
+use super::access::Access;
 use super::failure::{Failure, Result};
 use super::{progress, report, values};
-use crate::index::directory::user_cache_directory;
 use crate::model::error::Error;
 use crate::model::image_choice::ImageChoice;
-use crate::model::limits::Quotas;
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
 use clap::{Args, ValueHint};
@@ -33,12 +32,6 @@ pub struct Open {
     /// Serve the sound members of a refused archive, and say what was left out
     #[arg(long)]
     salvage: bool,
-    /// Refuse more members than this
-    #[arg(long, value_name = "N", default_value_t = Quotas::default().members)]
-    max_members: u64,
-    /// Refuse to unpack to more than this, as in 500M or 2G
-    #[arg(long, value_name = "SIZE", value_parser = values::size, default_value = "16T")]
-    max_size: u64,
     /// Stack this OCI layer, or this later GNU incremental dump, on the archive; repeat for more
     #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath)]
     layer: Vec<OsString>,
@@ -51,12 +44,11 @@ pub struct Open {
     /// Which platform to take, as in linux/arm64
     #[arg(long, value_name = "OS/ARCH", requires = "image")]
     platform: Vec<String>,
-    /// Neither read nor write the caches of indexes and of unchanged files
-    #[arg(long)]
-    no_cache: bool,
     /// Memory for decompressed blocks [default: 24M, more for large xz blocks]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     cache_size: Option<u64>,
+    #[command(flatten)]
+    pub access: Access,
 }
 
 #[derive(Args)]
@@ -114,7 +106,7 @@ impl Open {
             strip_components: one.strip_components.first().copied().unwrap_or(0),
             ignore_zeros: one.ignore_zeros,
             salvage: one.salvage,
-            quotas: Quotas { members: one.max_members, size: one.max_size },
+
             layers: one.layer.into_iter().map(PathBuf::from).collect(),
             image: one
                 .image
@@ -122,10 +114,8 @@ impl Open {
             paths: paths.iter().cloned().map(OsString::into_vec).collect(),
             user_git_config: true,
             dash_is_stdin: true,
-            cache: user_cache_directory().filter(|_| !one.no_cache),
             cache_size: one.cache_size,
-            monitor: progress::monitor(),
-            ..OpenOptions::default()
+            ..one.access.options()?
         })
     }
 }

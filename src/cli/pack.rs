@@ -9,6 +9,7 @@ use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{progress, report, signals};
 use crate::host::FileState;
+use crate::model::bytes::sha256_text;
 use crate::model::limits::Quotas;
 use crate::model::path::{self, Escaped, escaped};
 use crate::ops::check::is_other_than_archive;
@@ -270,7 +271,7 @@ impl Pack {
             }
         }
         if let Some(digest) = report.digest {
-            writeln!(out, "sha256:{}", hex::encode(digest))?;
+            writeln!(out, "{}", sha256_text(digest))?;
         }
         Ok(())
     }

@@ -24,8 +24,11 @@ pub fn open_dir_at(dir: impl AsFd, name: &[u8]) -> io::Result<OwnedFd> {
     )?)
 }
 
-/// The names in `dir`, which must be freshly opened, with their types where the filesystem gives them.
-pub fn list(dir: impl AsFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
+/// The names in a directory, with their types where the filesystem gives them.
+pub type Names = Vec<(Vec<u8>, FileType)>;
+
+/// The names in `dir`, which must be freshly opened.
+pub fn list(dir: impl AsFd) -> io::Result<Names> {
     let mut buffer = [MaybeUninit::uninit(); 32 * 1024];
     let mut entries = RawDir::new(dir, &mut buffer);
     let mut names = Vec::new();

@@ -1,7 +1,7 @@
 //! The real filesystem: directory handles, atomic and temporary files, xattrs, and telling one file from another.
 
 pub mod accounts;
-mod beneath;
+pub mod beneath;
 mod file;
 mod fingerprint;
 pub mod mountinfo;
@@ -14,7 +14,7 @@ pub mod sys;
 pub mod temp_file;
 pub mod xattr;
 
-pub use beneath::{Beneath, list, open_dir, open_dir_at, remove_tree};
+pub use beneath::{Beneath, Names, list, open_dir, open_dir_at, remove_tree};
 pub use file::{close, data_ranges, is_on_fuse, read_at, read_regular_file, real_path, sync_directory};
 pub use fingerprint::{Fingerprint, StampingFilesystem};
 pub use new_file::{NewFile, is_temporary_name, temporary_name, via_temporary_name};

@@ -18,3 +18,8 @@ pub fn is_zero(bytes: &[u8]) -> bool {
     // An `or` over each run compiles to vector code, which an early exit per byte does not.
     bytes.chunks(512).all(|run| run.iter().fold(0, |all, byte| all | byte) == 0)
 }
+
+/// A SHA-256 `digest` as images and checkpoints write it.
+pub fn sha256_text(digest: impl AsRef<[u8]>) -> String {
+    format!("sha256:{}", hex::encode(digest))
+}

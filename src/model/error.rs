@@ -85,7 +85,7 @@ pub enum Error {
     AmbiguousPath { path: Vec<u8>, as_stored: Vec<u8>, as_stripped: Vec<u8> },
 
     /// The contents of the member at `path` were asked for, and it is of another `kind` than a regular file.
-    #[error("{}: this is a {}, not a regular file", Escaped(path), kind.name())]
+    #[error("{}: this is a {}, not a regular file", Escaped(path), if *kind == Kind::Dir { "directory" } else { kind.name() })]
     NotAFile { path: Vec<u8>, kind: Kind },
 
     /// A path goes through the `link` to `target`, which `leads_outside` or else to no member.

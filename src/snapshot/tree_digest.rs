@@ -6,7 +6,7 @@ use super::content::{Content, Opener};
 use super::entry::Entry;
 use super::members::Members;
 use super::read_many;
-use crate::model::bytes;
+use crate::model::bytes::{self, sha256_text};
 use crate::model::error::{Result, WithPath};
 use crate::model::member::{Kind, Meta};
 use crate::tree::walk::Walk;
@@ -42,7 +42,7 @@ pub fn of(members: &Members, monitor: &Monitor) -> Result<String> {
     };
     let digests = read_many::in_best_order(&locations, || (Opener::new(members), vec![0; BUFFER]), digest_member)?;
     let whole = digests.into_iter().fold(Sha256::new(), Sha256::chain_update);
-    Ok(format!("sha256:{}", hex::encode(whole.finalize())))
+    Ok(sha256_text(whole.finalize()))
 }
 
 /// Hashes fields so that no two lists of them give the same bytes.

@@ -4,7 +4,7 @@ use super::guards;
 use super::opened_up::OpenedUp;
 use super::plan::{Extra, Plan};
 use super::report::Action;
-use super::survey::Names;
+use crate::host::Names;
 use crate::host::{self, Beneath};
 use crate::model::error::{Result, WithPath};
 use crate::model::hint::Hint;

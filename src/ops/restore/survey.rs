@@ -3,21 +3,21 @@
 //! It only saves time. What it could not see, such as a directory that has to be opened up first, is looked at later.
 
 use super::plan::{Found, Plan};
+use crate::host::Names;
 use crate::host::{self, Beneath};
 use crate::model::error::{Result, WithPath};
 use crate::model::member::Kind;
 use crate::model::path;
+use crate::snapshot::omit::host_repository::HostRepository;
 use crate::tree::{Id, TOP};
 use crate::work::parallel::{self, Workers};
-use rustix::fs::{AtFlags, FileType};
+use rustix::fs::AtFlags;
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::BorrowedFd;
 
 /// A thread takes directories until they have this many entries in the snapshot.
 const SHARE: usize = 512;
-
-pub type Names = Vec<(Vec<u8>, FileType)>;
 
 #[derive(Default)]
 pub struct Survey {
@@ -90,6 +90,6 @@ fn list(plan: &Plan<'_>, beneath: &mut Beneath<'_>, dir: Id, selected: &[bool]) 
         let place = found.binary_search_by_key(&name, |&(id, _)| plan.snapshot.entry(id).name());
         place.is_ok_and(|place| found[place].1.meta.kind != Kind::Dir)
     };
-    names.retain(|(name, _)| name.starts_with(b".git") || !is_file_of_member(name));
+    names.retain(|(name, _)| HostRepository::looks_for(name) || !is_file_of_member(name));
     Ok(Listing { dir, names, found })
 }

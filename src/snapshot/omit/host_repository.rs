@@ -2,6 +2,7 @@
 
 use super::git::{GitIgnores, unusable};
 use crate::host;
+use crate::host::Names;
 use crate::model::trouble::is_own_trouble;
 use crate::model::{limits, path};
 use etcetera::BaseStrategy;
@@ -41,8 +42,13 @@ impl HostRepository {
         HostRepository { ignores, outermost: outermost.into() }
     }
 
+    /// Whether [`HostRepository::enter`] has to be told of an entry with this `name`.
+    pub fn looks_for(name: &[u8]) -> bool {
+        name.starts_with(b".git")
+    }
+
     /// Reads the rules in the directory `dir` of the tree, whose entries are `names`.
-    pub fn enter(&mut self, dir: &[u8], names: &[(Vec<u8>, rustix::fs::FileType)]) -> io::Result<()> {
+    pub fn enter(&mut self, dir: &[u8], names: &Names) -> io::Result<()> {
         let has = |wanted: &[u8]| names.iter().any(|(name, file_type)| name == wanted && !file_type.is_symlink());
         self.ignores.enter(dir, has, &|file| read_host_file(&self.outermost, file))
     }

@@ -1,7 +1,7 @@
 //! Leaving things out: exclusions, git's ignore rules, and the record that a pack keeps of both.
 
 mod git;
-mod host_repository;
+pub mod host_repository;
 mod omissions;
 mod patterns;
 

@@ -2,7 +2,7 @@
 
 use crate::blob::input::Input;
 use crate::blob::stream::Stream;
-use crate::model::bytes::clamp_len;
+use crate::model::bytes::{clamp_len, sha256_text};
 use sha2::{Digest, Sha256, Sha512};
 use std::io;
 
@@ -37,7 +37,7 @@ impl Hasher {
 
     fn finish(self) -> String {
         match self {
-            Hasher::Sha256(hasher) => format!("sha256:{}", hex::encode(hasher.finalize())),
+            Hasher::Sha256(hasher) => sha256_text(hasher.finalize()),
             Hasher::Sha512(hasher) => format!("sha512:{}", hex::encode(hasher.finalize())),
         }
     }

@@ -1,5 +1,6 @@
 //! Reading one directory of the host: its names, and what `stat` or one of our mounts says of each.
 
+use crate::host::Names;
 use crate::host::stored::Stored;
 use crate::host::{self, Beneath};
 use crate::index::file_cache::{FileCache, Unchanged};
@@ -17,8 +18,6 @@ use std::os::fd::BorrowedFd;
 
 /// Entries examined in one visit. A wide directory is shared among threads, and only its names are held all at once.
 const SHARE: usize = 1024;
-
-pub type Names = Vec<(Vec<u8>, FileType)>;
 
 /// An entry of a directory. Its member's path is its name alone.
 pub struct Found {

@@ -17,6 +17,7 @@ use crate::compress::spill::Spill;
 use crate::compress::stream::DecodedStream;
 use crate::index::load::Index;
 use crate::index::store::UnsavedIndex;
+use crate::model::bytes::sha256_text;
 use crate::model::finding::Subject;
 use crate::model::limits::Quotas;
 use crate::snapshot::options::OpenOptions;
@@ -84,7 +85,7 @@ pub fn watch<T>(quotas: Option<Quotas>, write: impl FnOnce(TarWatcher<'_>) -> T)
     let mut pending = scanned.flatten();
     // A consolidated checkpoint has another identity, which is checked when it is first used.
     if let Some(pending) = pending.as_mut().filter(|pending| pending.index.record.lineage.consolidates.is_none()) {
-        pending.index.identity_as_base = Some(format!("sha256:{}", hex::encode(digest.finalize())));
+        pending.index.identity_as_base = Some(sha256_text(digest.finalize()));
     }
     (written, pending)
 }
