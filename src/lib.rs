@@ -7,7 +7,8 @@
 //! | Feature | What it adds |
 //! |---|---|
 //! | `mount` | `mount` and `enable_prefetch`, with FUSE |
-//! | `cli` | The `tarview` command. It is on by default, and turns on `mount`. |
+//! | `remote` | `Remote::new`, for `http://`, `https://` and `s3://` URLs |
+//! | `cli` | The `tarview` command. It is on by default, and turns on the other two. |
 
 // Some of the crate's own functions have no caller but the command.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
@@ -40,8 +41,11 @@ mod mount;
 #[doc(hidden)]
 pub mod cli;
 
-pub use blob::Blob;
 pub use blob::identity::Identity;
+#[cfg(feature = "remote")]
+pub use blob::remote::RemoteOptions;
+pub use blob::store::Remote;
+pub use blob::{Advice, Blob};
 pub use compress::format::Codec;
 pub use index::directory::user_cache_directory;
 pub use model::code::{Code, Severity};
@@ -54,6 +58,7 @@ pub use model::member::{Kind, Meta, Time};
 pub use model::mount_error::MountError;
 pub use model::obstacle::{Conflict, Obstacle};
 pub use model::preserve::Preserve;
+pub use model::remote_error::RemoteError;
 pub use model::warning::{Warning, WarningCode};
 #[cfg(feature = "mount")]
 pub use mount::{
@@ -64,6 +69,7 @@ pub use ops::diff::change::{Aspect, Change, Side};
 pub use ops::diff::diff;
 pub use ops::diff::options::DiffOptions;
 pub use ops::diff::patch::{FilePatch, patches};
+pub use ops::index::{IndexReport, index};
 pub use ops::log::{Event, Step, log};
 pub use ops::pack::checkpoint::{Base, checkpoint};
 pub use ops::pack::compress::Compression;
@@ -78,7 +84,7 @@ pub use snapshot::Snapshot;
 pub use snapshot::content::FileReader;
 pub use snapshot::entry::Entry;
 pub use snapshot::open::Series;
-pub use snapshot::options::OpenOptions;
+pub use snapshot::options::{OpenOptions, Validation};
 pub use snapshot::source::Source;
 pub use tree::links::{OutsideLinks, Verdict};
 pub use work::budget::{Budget, set_budget};

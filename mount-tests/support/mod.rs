@@ -4,6 +4,7 @@ pub mod archive;
 pub mod blob;
 pub mod host_tree;
 pub mod image;
+pub mod portable_index;
 pub mod random_tree;
 
 use proptest::strategy::Strategy;
@@ -22,6 +23,7 @@ struct Library {
 
 const PRELUDE: Library = Library { name: "prelude.sh", text: include_str!("prelude.sh") };
 const ISOLATED: Library = Library { name: "isolated.sh", text: include_str!("isolated.sh") };
+const SERVERS: Library = Library { name: "servers.sh", text: include_str!("servers.sh") };
 
 /// A directory that is unmounted and deleted when the test ends.
 pub struct Scratch {
@@ -76,6 +78,14 @@ impl Scratch {
         ] {
             command.env(name, top.join(place));
         }
+        // Nothing may reach a server that the test has not started, or take this machine's credentials there.
+        for (name, _) in std::env::vars_os() {
+            let upper = name.to_string_lossy().to_uppercase();
+            if ["AWS_", "SSL_CERT", "_PROXY", "CA_BUNDLE", "NETRC"].iter().any(|part| upper.contains(part)) {
+                command.env_remove(name);
+            }
+        }
+        command.env("AWS_EC2_METADATA_DISABLED", "true").env("AWS_ENDPOINT_URL", "the test has started no server");
         command
             .env("TZ", "UTC")
             .env("LC_ALL", "C")
@@ -107,6 +117,13 @@ impl Scratch {
     pub fn sh_isolated(&self, script: &str) -> String {
         let namespaces = if rustix::process::geteuid().is_root() { "-m" } else { "-Urm" };
         self.run_script(&["unshare", namespaces], &[PRELUDE, ISOLATED], script)
+    }
+
+    /// The same with functions that start servers.
+    #[track_caller]
+    pub fn sh_with_servers(&self, script: &str) -> String {
+        std::fs::write(self.top.path().join("relay.py"), include_str!("relay.py")).unwrap();
+        self.run_script(&[], &[PRELUDE, SERVERS], script)
     }
 
     #[track_caller]
@@ -154,6 +171,12 @@ impl Drop for Scratch {
 #[track_caller]
 pub fn sh(script: &str) {
     Scratch::new().sh(script);
+}
+
+/// The same for a script that starts servers.
+#[track_caller]
+pub fn sh_with_servers(script: &str) {
+    Scratch::new().sh_with_servers(script);
 }
 
 /// If `TARVIEW_SCRIPTS` names a directory, writes `script` to a file there, for `scripts/test` to run shellcheck on.

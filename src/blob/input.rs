@@ -1,24 +1,29 @@
 //! A blob as the rest of the crate reads it.
 
-use super::Blob;
+use super::{Advice, Blob};
 use crate::model::bytes::clamp_len;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::sync::Arc;
 
-/// A shared [`Blob`], or the first part of one, with reads that fill their buffers.
+/// A shared [`Blob`], or a part of one, with reads that fill their buffers.
 ///
 /// Decoders report damage by the kind of an error. So no error of the blob's own comes out with one of those kinds.
 #[derive(Clone)]
 pub struct Input {
     blob: Arc<dyn Blob>,
+    /// What is read in the blob's place, to check its bytes or to take note of them. It may be the blob itself.
+    reader: Arc<dyn Blob>,
+    start: u64,
     len: u64,
 }
 
 impl Input {
     pub fn new(blob: Arc<dyn Blob>) -> Input {
-        Input { len: blob.size(), blob }
+        Input { start: 0, len: blob.size(), reader: blob.clone(), blob }
     }
 
+    /// The blob that it is all or a part of.
     pub fn blob(&self) -> &dyn Blob {
         &*self.blob
     }
@@ -27,9 +32,42 @@ impl Input {
         self.len
     }
 
+    /// Whether it lies across a network, so that each read that was not foreseen is slow.
+    pub fn is_remote(&self) -> bool {
+        self.blob.url().is_some()
+    }
+
     /// Its first `len` bytes.
     pub fn prefix(&self, len: u64) -> Input {
-        Input { blob: self.blob.clone(), len: len.min(self.len) }
+        self.slice(0..len)
+    }
+
+    /// What it has of `range`.
+    pub fn slice(&self, range: Range<u64>) -> Input {
+        let range = self.in_reader(range);
+        Input { start: range.start, len: range.end - range.start, ..self.clone() }
+    }
+
+    /// The same blob, with the bytes that `reader` gives.
+    pub fn through(&self, reader: Arc<dyn Blob>) -> Input {
+        Input { blob: self.blob.clone(), ..Input::new(reader) }
+    }
+
+    pub fn advise(&self, advice: Advice<'_>) {
+        if self.is_remote() {
+            advice.pass_on(|range| self.in_reader(range), |advice| self.reader.advise(advice));
+        }
+    }
+
+    /// Says that all of it will be read from front to back, before the result is dropped.
+    pub fn plan_whole(&self) -> Planned<'_> {
+        self.advise(Advice::Plan(std::slice::from_ref(&(0..self.len))));
+        Planned(self)
+    }
+
+    fn in_reader(&self, range: Range<u64>) -> Range<u64> {
+        let end = range.end.min(self.len);
+        self.start + range.start.min(end)..self.start + end
     }
 
     /// Fails if the bytes may have changed since they were opened. What was read before it passes is sound.
@@ -42,7 +80,7 @@ impl Input {
         let len = clamp_len(buffer.len(), offset..self.len);
         let mut done = 0;
         while done < len {
-            match self.blob.read_at(&mut buffer[done..len], offset + done as u64) {
+            match self.reader.read_at(&mut buffer[done..len], self.start + offset + done as u64) {
                 Ok(0) => {
                     self.verify()?;
                     return Err(io::Error::other("it ends before the size that it was opened with"));
@@ -71,6 +109,16 @@ impl Input {
         let mut bytes = vec![0; clamp_len(len, offset..self.len)];
         self.read_at(&mut bytes, offset)?;
         Ok(bytes)
+    }
+}
+
+/// Ends the plan for an input when it is dropped.
+#[must_use]
+pub struct Planned<'a>(&'a Input);
+
+impl Drop for Planned<'_> {
+    fn drop(&mut self) {
+        self.0.advise(Advice::Plan(&[]));
     }
 }
 

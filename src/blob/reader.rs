@@ -26,6 +26,14 @@ impl Reader {
         }
     }
 
+    /// Moves the end of its range, and drops what it has read beyond that.
+    pub fn set_end(&mut self, end: u64) {
+        self.end = end.min(self.input.len());
+        let excess = clamp_len(self.unread.len(), self.end..self.next);
+        self.unread.end -= excess;
+        self.next -= excess as u64;
+    }
+
     /// The offset of the next byte.
     pub fn position(&self) -> u64 {
         self.next - self.unread.len() as u64

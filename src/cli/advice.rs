@@ -7,6 +7,8 @@ use crate::model::image_choice::ImageChoice;
 use crate::model::mount_error::MountError;
 use crate::model::obstacle::{Conflict, Obstacle};
 use crate::model::path::Escaped;
+use crate::model::remote_error::RemoteError;
+use crate::model::url::bucket_and_key;
 use crate::model::warning::{Warning, WarningCode};
 use std::io::ErrorKind;
 
@@ -21,6 +23,7 @@ pub fn hint(hint: &Hint) -> String {
         Hint::SalvageUnterminated => "if it is whole, or for the members that are there, use --salvage".into(),
         Hint::SalvageCheckpoint => "--salvage serves the files that the later checkpoints hold".into(),
         Hint::IgnoreZeros => "--ignore-zeros reads on, and --salvage serves the members before the marker".into(),
+        Hint::ValidateInFull => "--validate full opens it without an index, and `tarview index` makes a new one".into(),
         Hint::DecompressFirst => "decompress it with its own tool and pipe that in".into(),
         Hint::PipeThrough(command) => format!("pipe it through `{command}`, and give - as the archive"),
         Hint::JoinParts(next) => format!(
@@ -78,6 +81,9 @@ pub fn for_error(error: &Error) -> String {
         Error::InvalidOption(InvalidOption::LevelWithoutCompression) => {
             ": name the output .tar.gz or .tar.zst, or use --compress".into()
         }
+        Error::Io { path, .. } => error.remote().map(|cause| for_remote_error(cause, path)).unwrap_or_default(),
+        Error::NoIndex(_) => "; `tarview index` makes one, and with --delete or --replace only --index names it".into(),
+        Error::OutputIsNoIndex(_) => "; the archive comes first, and then the index to write".into(),
         Error::InputTooLong(_) => "; raise it with --max-size".into(),
         Error::ImageNotChosen { choices, .. } => format!("; the choices are: {}", list_images(choices)),
         Error::NoMatch(_) => "; `tarview ls` lists them".into(),
@@ -113,6 +119,25 @@ pub fn for_error(error: &Error) -> String {
     format!("{error}{advice}")
 }
 
+/// What to do about `error`, which is about the URL or the member `path`.
+fn for_remote_error(error: &RemoteError, path: &[u8]) -> String {
+    let is_in_bucket = bucket_and_key(path).is_some();
+    match error {
+        RemoteError::Denied { had_credentials: false, .. } if is_in_bucket => {
+            "; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY".into()
+        }
+        RemoteError::Denied { had_credentials: false, .. } => "; give them with --header, or in ~/.netrc".into(),
+        RemoteError::WrongRegion { right, .. } => {
+            format!("; set AWS_REGION{}", right.as_ref().map(|right| format!("={right}")).unwrap_or_default())
+        }
+        RemoteError::BadCertificate(_) if is_in_bucket => "; AWS_CA_BUNDLE names a file of authorities to trust".into(),
+        RemoteError::BadCertificate(_) => "; SSL_CERT_FILE names a file of authorities to trust".into(),
+        RemoteError::Failing(_) => "; --network-timeout gives it longer".into(),
+        RemoteError::PartsLeft { .. } => "; `aws s3api abort-multipart-upload` removes them".into(),
+        _ => String::new(),
+    }
+}
+
 fn for_refusal(archive: &[u8], first: &Finding, others: u64) -> String {
     let more = if others == 0 { String::new() } else { format!(" (and {others} more, which `tarview check` lists)") };
     format!("{}: {}{more}{}", Escaped(archive), for_finding(first), hint_suffix(first.code.hint().as_ref()))
@@ -139,6 +164,7 @@ fn for_obstacle(obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::PartialSnapshot => "; with paths or exclusions, use --delete".into(),
         Obstacle::IncompleteDump(finding) => hint_suffix(finding.hint.as_deref()),
+        Obstacle::FoundIndex => "; name that index with --index, or use --validate full".into(),
         Obstacle::EmptySnapshot => "; --force does that".into(),
         Obstacle::LooksLikeSubdirectory(dir) => format!("; give --from {}, or else --force", Escaped(dir)),
         Obstacle::Salvaged | Obstacle::IsSource => String::new(),

@@ -20,7 +20,7 @@ Example:
 
 Exit codes: 0 all printed; 2 one could not be.")]
 pub struct Cat {
-    /// The archive, or - for standard input
+    /// The archive: a file, a URL, or - for standard input
     archive: PathBuf,
     /// The members to print, as paths or globs
     #[arg(value_name = "PATH", required = true)]
@@ -34,7 +34,7 @@ impl Cat {
         let mut options = self.open.options(&self.paths)?;
         options.allow_unmatched = true;
         // A link may lead to any member, so the paths are given only to say which of two stripped names is meant.
-        if options.strip_components == 0 || self.archive.is_dir() {
+        if options.strip_components == 0 || open::is_directory(&self.archive) {
             options.paths.clear();
         }
         let snapshot = open::snapshot(&self.archive, &options)?;
@@ -45,6 +45,7 @@ impl Cat {
         for path in &self.paths {
             members.extend(snapshot.expand(path.as_bytes())?);
         }
+        let _announced = snapshot.announce(members.iter().filter_map(|member| snapshot.id_behind(member)));
         Outcome::of_each(&members, |member| {
             let mut file = match snapshot.read(path::host(member)) {
                 Err(Error::NoMatch(_)) => return Err(open::no_match(&snapshot, member)),

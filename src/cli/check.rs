@@ -9,7 +9,7 @@ use super::{advice, progress, report};
 use crate::compress::format::Codec;
 use crate::model::code::{Code, Severity};
 use crate::model::finding::Finding;
-use crate::model::path::{self, escaped};
+use crate::model::path::escaped;
 use crate::ops::check::Report;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -19,6 +19,7 @@ use std::path::PathBuf;
 /// Validate an archive and report what was found
 ///
 /// Reads the whole archive, never the cache: every header, every size, every compression checksum, and every link.
+/// An index in the archive, beside it or given by --index must agree with it.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
@@ -26,7 +27,7 @@ Example:
 
 Exit codes: 0 accepted; 1 refused; 2 could not be checked.")]
 pub struct Check {
-    /// The archive, or - for standard input
+    /// The archive: a file, a URL, or - for standard input
     archive: PathBuf,
     /// Also refuse what strict restorers do: warnings, hard links, special files, absolute links, odd names
     #[arg(long)]
@@ -92,7 +93,7 @@ impl Check {
             hint: finding.code.hint().as_ref().map(advice::hint),
         };
         ReportJson {
-            archive: Name::new("archive", path::bytes(&self.archive)),
+            archive: Name::of_file("archive", &self.archive),
             accepted: report.accepted,
             members: report.members,
             size: report.size,

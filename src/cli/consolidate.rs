@@ -6,7 +6,7 @@ use super::json::{self, Name};
 use super::outcome::Outcome;
 use super::output::print;
 use super::{progress, report, signals};
-use crate::model::path::{self, escaped};
+use crate::model::path::escaped;
 use serde::Serialize;
 use std::io::Write;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ Example:
 
 Exit codes: 0 it is whole now, or was already; 2 could not make it so, and it is as it was.")]
 pub struct Consolidate {
-    /// An archive that `pack --base` wrote
+    /// An archive that `pack --base` wrote, as a file or an s3:// URL
     checkpoint: PathBuf,
     /// Print no summary
     #[arg(short, long)]
@@ -51,7 +51,7 @@ impl Consolidate {
         match &written {
             _ if self.json => {
                 let document = ConsolidateJson {
-                    output: Name::new("output", path::bytes(&self.checkpoint)),
+                    output: Name::of_file("output", &self.checkpoint),
                     was_whole: written.is_none(),
                     members: written.as_ref().map(|report| report.members),
                     output_size: written.as_ref().map(|report| report.output_size),

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 /// Compare two archives or directories
 ///
 /// Prints a line for each path that was added or removed, or differs in content, type, link target or mode.
-/// --from, --root, --tag, --platform and --strip-components, given twice, mean A and then B.
+/// --from, --root, --index, --tag, --platform and --strip-components, given twice, mean A and then B.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -31,7 +31,7 @@ Examples:
 
 Exit codes: 0 the same; 1 different; 2 could not compare.")]
 pub struct Diff {
-    /// The older side: an archive, a directory, or - for standard input
+    /// The older side: an archive, its URL, a directory, or - for standard input
     a: PathBuf,
     /// The newer side
     b: PathBuf,
@@ -116,7 +116,7 @@ impl Diff {
         options.allow_unmatched = true;
         // Beside an image or a stack of layers, any other directory stands for itself.
         let is_image = || is_image_directory(source).with_path(path::bytes(source));
-        if source.is_dir() && !(options.image.is_some() && is_image()?) {
+        if open::is_directory(source) && !(options.image.is_some() && is_image()?) {
             options.image = None;
             options.layers.clear();
         }

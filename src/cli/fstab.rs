@@ -4,9 +4,9 @@
 //! directories are searched. From anywhere else, a link called `mount.fuse.tarview` has mount(8) call us directly.
 
 use super::failure::{Failure, Result};
-use crate::model::path::{self, Escaped};
+use super::{secrets, server};
+use crate::model::path::Escaped;
 use bstr::ByteSlice;
-use clap::Parser;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
@@ -51,7 +51,7 @@ pub fn is_helper_call(arguments: &[OsString], command: impl FnOnce() -> clap::Co
 
 /// The `tarview mount` command that a helper's `arguments` stand for, or `None` if there is nothing to do.
 pub fn to_mount_command(arguments: &[OsString], command: &clap::Command) -> Result<Option<Vec<OsString>>> {
-    let Helper { archive, dir, options, fake, sloppy, .. } = Helper::parse_from(arguments);
+    let Helper { archive, dir, options, fake, sloppy, .. } = secrets::parse(arguments);
     // `mount -a` does not know our entry in the mount table for its own, and asks again.
     if fake || is_mounted(Path::new(&archive), Path::new(&dir)) {
         return Ok(None);
@@ -70,7 +70,7 @@ pub fn to_mount_command(arguments: &[OsString], command: &clap::Command) -> Resu
 
 fn is_mounted(archive: &Path, dir: &Path) -> bool {
     let Ok(entry) = crate::mount::unmount::find(dir) else { return false };
-    entry.is_alive() && archive.canonicalize().is_ok_and(|real| path::bytes(&real) == entry.record.archive)
+    entry.is_alive() && server::recorded_name(archive) == entry.record.archive
 }
 
 /// Turns `strip_components=1` into `--strip-components=1`, and an option that is not ours into nothing.

@@ -3,6 +3,7 @@
 use super::advice;
 use crate::model::member::Meta;
 use crate::model::path;
+use crate::model::url::without_secrets;
 use crate::model::warning::{Warning, WarningCode};
 use base64::Engine;
 use bstr::ByteSlice;
@@ -10,6 +11,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::path::Path;
 
 /// A name under a key, for a field that is flattened. If it is not UTF-8, its exact bytes go under `KEY_base64` too.
 pub struct Name<'a> {
@@ -20,6 +22,11 @@ pub struct Name<'a> {
 impl<'a> Name<'a> {
     pub fn new(key: &'static str, bytes: impl Into<Cow<'a, [u8]>>) -> Self {
         Name { key, bytes: Some(bytes.into()) }
+    }
+
+    /// The path of a file, or a URL without its secrets.
+    pub fn of_file(key: &'static str, name: &'a Path) -> Self {
+        Name::new(key, without_secrets(path::bytes(name)))
     }
 
     /// One that is `null` if there are no `bytes`.

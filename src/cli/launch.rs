@@ -10,6 +10,7 @@ use super::server::{self, Job, Logging};
 use super::server_log::Log;
 use crate::model::error::WithPath;
 use crate::model::path;
+use crate::model::url::without_secrets;
 use crate::mount::unmount::{self, IfBusy};
 use rustix::fd::AsFd;
 use rustix::process::{Pid, Signal};
@@ -94,7 +95,8 @@ impl Launched {
     pub fn start(request: Request) -> Result<Launched> {
         let (socket, for_server) = UnixStream::pair()?;
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("tarview").args(SERVER_ARGUMENTS).arg(&request.job.archive).arg(&request.job.point);
+        let archive = without_secrets(request.job.archive.as_encoded_bytes());
+        command.arg0("tarview").args(SERVER_ARGUMENTS).arg(path::host(&archive)).arg(&request.job.point);
         let child = command.stdout(OwnedFd::from(for_server)).spawn().with_path(b"cannot start the server")?;
         drop(command);
         let mut server = Launched { child: Some(child), socket };

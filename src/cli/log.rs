@@ -130,7 +130,7 @@ impl Log {
             let texts = step.patches().map(|patch| Ok(patch?.text)).collect::<Result<Vec<_>>>()?;
             patch = Some(Name::new("patch", texts.concat()));
         }
-        let archive = Name::new("archive", path::bytes(archive));
+        let archive = Name::of_file("archive", archive);
         let changes = step.changes.iter().map(ChangeJson::from).collect();
         Ok(serde_json::to_value(StepJson { archive, event: event.name(), changes, patch })
             .map_err(std::io::Error::from)?)

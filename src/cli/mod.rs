@@ -10,6 +10,7 @@ mod consolidate;
 mod diff;
 mod failure;
 mod fstab;
+mod index;
 mod json;
 mod launch;
 mod log;
@@ -25,11 +26,13 @@ mod pack;
 mod progress;
 mod report;
 mod restore;
+mod secrets;
 mod server;
 mod server_log;
 mod signals;
 mod summary;
 mod unmount;
+mod upload_watcher;
 mod values;
 mod views;
 mod with;
@@ -53,6 +56,7 @@ use std::process::ExitCode;
 Examples:
   tarview with snapshot.tar.gz -- grep -r TODO {}
   tarview diff monday.tar.zst tuesday.tar.zst
+  tarview cat s3://bucket/snapshot.tar.zst src/main.rs
 
 Only mount and with need FUSE.
 Exit codes: 0 done; 1 differences were found, or some files were skipped; 2 could not do the job."
@@ -77,6 +81,7 @@ enum Verb {
     Restore(restore::Restore),
     Pack(pack::Pack),
     Consolidate(consolidate::Consolidate),
+    Index(index::Index),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -113,6 +118,10 @@ fn run(arguments: Vec<OsString>) -> Result<Outcome> {
     if launch::is_server(&arguments) {
         return launch::run_server();
     }
+    if upload_watcher::is_watcher(&arguments) {
+        return upload_watcher::run();
+    }
+    secrets::hide_from_process_list(&arguments);
     let arguments = if fstab::is_helper_call(&arguments, Cli::command) {
         let Some(mount_command) = fstab::to_mount_command(&arguments, &Cli::command())? else {
             return Ok(Outcome::Done);
@@ -121,7 +130,7 @@ fn run(arguments: Vec<OsString>) -> Result<Outcome> {
     } else {
         values::attach_preserve_list(arguments)
     };
-    let verb = Cli::parse_from(arguments).verb;
+    let verb = secrets::parse::<Cli>(&arguments).verb;
     let prints_json = verb.prints_json();
     let result = verb.run();
     if let Err(failure) = &result
@@ -145,6 +154,7 @@ impl Verb {
             Verb::Diff(verb) => verb.json,
             Verb::Log(verb) => verb.json,
             Verb::Consolidate(verb) => verb.json,
+            Verb::Index(verb) => verb.json,
             Verb::Restore(verb) => verb.summary.json,
             Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
             Verb::Unmount(_) | Verb::Prune(_) | Verb::With(_) | Verb::Cat(_) | Verb::Completions(_) | Verb::Man(_) => {
@@ -168,6 +178,7 @@ impl Verb {
             Verb::Restore(verb) => verb.run(),
             Verb::Pack(verb) => verb.run(),
             Verb::Consolidate(verb) => verb.run(),
+            Verb::Index(verb) => verb.run(),
             Verb::Completions(verb) => verb.run(Cli::command()),
             Verb::Man(verb) => verb.run(Cli::command()),
         }

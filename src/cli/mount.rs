@@ -32,7 +32,7 @@ Examples:
 
 Exit codes: 0 mounted; 2 not mounted, and nothing is left behind.")]
 pub struct Mount {
-    /// The archive, or - for standard input
+    /// The archive: a file, a URL, or - for standard input
     archive: PathBuf,
     /// An empty or new directory [default: one named after the archive]
     dir: Option<PathBuf>,

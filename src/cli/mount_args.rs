@@ -3,6 +3,7 @@
 use super::failure::Result;
 use super::open::Open;
 use super::values;
+use crate::model::{path, url};
 use crate::mount::options::MountOptions;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,8 @@ const SUFFIXES: [&str; 12] = ["gz", "zst", "zstd", "xz", "bz2", "lz4", "tgz", "t
 
 /// A name for the mount point of `archive`: its own, without its suffixes.
 pub fn mount_name(archive: &Path) -> PathBuf {
+    let in_url = url::file_name(path::bytes(archive));
+    let archive = in_url.as_deref().map_or(archive, path::host);
     let is_named = archive != Path::new("-") && !archive.starts_with("/dev") && !archive.starts_with("/proc");
     let mut stem = PathBuf::from(archive.file_name().filter(|_| is_named).unwrap_or("archive".as_ref()));
     while stem.extension().is_some_and(|extension| SUFFIXES.iter().any(|suffix| extension.eq_ignore_ascii_case(suffix)))

@@ -5,6 +5,8 @@ use super::failure::{Failure, Result};
 use super::{progress, report, values};
 use crate::model::error::Error;
 use crate::model::image_choice::ImageChoice;
+use crate::model::path;
+use crate::model::url::is_url;
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
 use clap::{Args, ValueHint};
@@ -44,6 +46,9 @@ pub struct Open {
     /// Which platform to take, as in linux/arm64
     #[arg(long, value_name = "OS/ARCH", requires = "image")]
     platform: Vec<String>,
+    /// Use this file or URL as the archive's index, in place of the one in it or beside it
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath)]
+    index: Vec<OsString>,
     /// Memory for decompressed blocks [default: 24M, more for large xz blocks]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     cache_size: Option<u64>,
@@ -93,6 +98,7 @@ impl Open {
             strip_components: pick(&self.strip_components, "strip-components", number, count)?,
             tag: pick(&self.tag, "tag", number, count)?,
             platform: pick(&self.platform, "platform", number, count)?,
+            index: pick(&self.index, "index", number, count)?,
             ..self.clone()
         })
     }
@@ -114,6 +120,7 @@ impl Open {
             paths: paths.iter().cloned().map(OsString::into_vec).collect(),
             user_git_config: true,
             dash_is_stdin: true,
+            index: one.index.into_iter().next().map(PathBuf::from),
             cache_size: one.cache_size,
             ..one.access.options()?
         })
@@ -125,6 +132,7 @@ pub fn snapshot(source: &Path, options: &OpenOptions) -> Result<Snapshot> {
     let lenient = OpenOptions { allow_unmatched: true, ..options.clone() };
     let snapshot = progress::show(|| Snapshot::open(source, &lenient))?;
     report::findings(source, &snapshot);
+    report::unused_index(source, &snapshot, options);
     match snapshot.unmatched().first() {
         Some(path) if !options.allow_unmatched => Err(no_match(&snapshot, path)),
         _ => Ok(snapshot),
@@ -144,4 +152,9 @@ pub fn require_one_stdin<'a>(sources: impl IntoIterator<Item = &'a PathBuf>) -> 
         return Err(Failure::unmet("standard input can be only one of the archives"));
     }
     Ok(())
+}
+
+/// Whether `source` names a directory. A URL never does, even where a directory is called `s3:`.
+pub fn is_directory(source: &Path) -> bool {
+    !is_url(path::bytes(source)) && source.is_dir()
 }

@@ -11,7 +11,7 @@ use super::{progress, report, signals};
 use crate::host::FileState;
 use crate::model::bytes::sha256_text;
 use crate::model::limits::Quotas;
-use crate::model::path::{self, Escaped, escaped};
+use crate::model::path::{Escaped, escaped};
 use crate::ops::check::is_other_than_archive;
 use crate::ops::pack::checkpoint::{self, Base};
 use crate::ops::pack::compress::Compression;
@@ -39,9 +39,9 @@ Examples:
 
 Exit codes: 0 packed; 1 packed, but a named file changed or was left out; 2 could not pack, and OUTPUT is as it was.")]
 pub struct Pack {
-    /// A directory, a mount, an archive, or - for standard input
+    /// A directory, a mount, an archive or its URL, or - for standard input
     source: PathBuf,
-    /// The archive to write or replace (.tar, .tar.gz or .tar.zst), or - for standard output
+    /// The archive to write or replace (.tar, .tar.gz or .tar.zst), as a file or an s3:// URL, or - for standard output
     output: PathBuf,
     /// Take only these paths or globs, with what is below them
     #[arg(value_name = "PATH")]
@@ -80,6 +80,9 @@ pub struct Pack {
     /// Give the SHA-256 of the uncompressed tar
     #[arg(long)]
     digest: bool,
+    /// Leave out the index with which a .tar.gz or .tar.zst can be opened without reading it
+    #[arg(long)]
+    no_index: bool,
     /// Threads that read and compress; the output is the same for any number [default: one a core, up to 8]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -160,30 +163,31 @@ impl Pack {
     }
 
     fn pack(&self) -> Result<Outcome> {
-        if self.output.is_dir() && self.output != Path::new("-") {
+        if open::is_directory(&self.output) && self.output != Path::new("-") {
             let advice = "the source comes first, and then the archive to write";
             return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(&self.output))));
         }
         let to_stdout = self.writes_to_stdout();
+        let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
+        open_options.read_all = self.paths.is_empty();
+        let remote = open_options.remote.as_ref();
         if let Some(base) = &self.base {
             if to_stdout || base == Path::new("-") {
                 let cause = "a checkpoint must be a file in the same directory as its base, so neither can be a stream";
                 return Err(Failure::unmet(cause));
             }
-            checkpoint::require_beside(base, &self.output)?;
+            checkpoint::require_beside(base, &self.output, remote)?;
         }
         if !self.force && !to_stdout {
             self.require_no_slip()?;
         }
-        let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
-        open_options.read_all = self.paths.is_empty();
         let options = self.pack_options(open_options.quotas)?;
         let (snapshot, base) = self.open_inputs(&open_options)?;
         // A stream has nothing to clear up, and a write to one may block for ever.
         if !to_stdout && self.writes_regular_file() {
             signals::cancel_on_signal()?;
         }
-        let output = if to_stdout { Output::Stdout } else { Output::File(&self.output) };
+        let output = if to_stdout { Output::Stdout } else { Output::named(&self.output, remote) };
         let write = || match &base {
             Some(base) => crate::checkpoint(&snapshot, base, &self.output, &options),
             None => crate::pack(&snapshot, output, &options),
@@ -220,6 +224,7 @@ impl Pack {
             outside_links: self.outside_links.into(),
             strict: self.strict,
             digest: self.digest,
+            index: !self.no_index,
             quotas,
             threads: self.threads.map(|threads| threads.get().min(256)),
             on_change: match self.on_change {
@@ -278,7 +283,7 @@ impl Pack {
 
     fn to_json<'a>(&'a self, report: &'a PackReport) -> PackJson<'a> {
         PackJson {
-            output: Name::new("output", path::bytes(&self.output)),
+            output: Name::of_file("output", &self.output),
             members: report.members,
             size: report.size,
             tar_size: report.tar_size,

@@ -4,6 +4,7 @@ use super::advice;
 use crate::model::code::Severity;
 use crate::model::path::escaped;
 use crate::snapshot::Snapshot;
+use crate::snapshot::options::{OpenOptions, Validation};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::Write;
@@ -49,4 +50,12 @@ pub fn findings(source: &Path, snapshot: &Snapshot) {
 
 pub fn mention_image(source: &Path) {
     say(format_args!("{}: this looks like a container image; --image shows its root filesystem", escaped(source)));
+}
+
+/// Says so if an index was given for a local archive, which has been read in full all the same.
+pub fn unused_index(source: &Path, snapshot: &Snapshot, options: &OpenOptions) {
+    let is_by_default = options.validation == Validation::Auto && !options.salvage;
+    if options.index.is_some() && is_by_default && !snapshot.is_validated_by_index() && !snapshot.is_directory() {
+        say(format_args!("{}: a local archive is validated in full; --validate index uses --index", escaped(source)));
+    }
 }

@@ -10,7 +10,8 @@ use super::values::{self, Outside, Preserved};
 use super::{advice, progress, report, signals};
 use crate::model::error::Error;
 use crate::model::member::Kind;
-use crate::model::path::{Escaped, escaped};
+use crate::model::path::{self, Escaped, escaped};
+use crate::model::url::is_url;
 use crate::model::warning::{Warning, WarningCode};
 use crate::ops::restore::options::{Existing, Owner, RestoreOptions};
 use crate::ops::restore::report::{Action, RestoreReport};
@@ -32,7 +33,7 @@ Examples:
 
 Exit codes: 0 restored; 1 restored, but for what is named; 2 could not restore.")]
 pub struct Restore {
-    /// The archive, - for standard input, or a directory such as one in a mount
+    /// The archive, as a file, a URL or - for standard input, or a directory such as one in a mount
     archive: PathBuf,
     /// The directory to write in; members keep their paths under it. If --from names a file, the file to write
     dest: PathBuf,
@@ -81,8 +82,12 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self) -> Result<Outcome> {
+        if is_url(path::bytes(&self.dest)) {
+            return Err(Failure::unmet(format!("{}: the destination must be on this machine", escaped(&self.dest))));
+        }
         let mut open_options = self.exclude.apply(self.open.options(&self.paths)?);
         open_options.read_all = self.paths.is_empty() && !self.dry_run;
+        open_options.ignore_index_beside = self.delete || self.replace;
         let snapshot = open::snapshot(&self.archive, &open_options)?;
         let options = RestoreOptions {
             existing: self.existing(),

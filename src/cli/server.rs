@@ -7,6 +7,7 @@ use super::{signals, views};
 use crate::host::sys::Inherited;
 use crate::model::error::WithPath;
 use crate::model::path::{self, Escaped};
+use crate::model::url::{is_url, without_secrets};
 use crate::mount::point::Place;
 use crate::mount::session::Mount;
 use crate::mount::table::ServerInfo;
@@ -75,12 +76,8 @@ pub fn serve(job: &Job, logging: Logging<'_>, ready: impl FnOnce(&Path) -> Resul
             log
         }
     };
-    let real_path = archive.canonicalize().ok().filter(|_| archive != Path::new("-"));
-    let server = ServerInfo {
-        archive: path::bytes(real_path.as_deref().unwrap_or(archive)),
-        log: log.map(|log| path::bytes(&log.path)),
-        is_embedded: false,
-    };
+    let server =
+        ServerInfo { archive: &recorded_name(archive), log: log.map(|log| path::bytes(&log.path)), is_embedded: false };
     let run = || run_mount(view, job, server, ready);
     match index {
         Some(index) if index.is_slow_to_save() => parallel::both(|| index.save(), run).1,
@@ -89,6 +86,15 @@ pub fn serve(job: &Job, logging: Logging<'_>, ready: impl FnOnce(&Path) -> Resul
             run()
         }
         None => run(),
+    }
+}
+
+/// What the mount table and the log call `archive`: its real path, or its URL without any secret.
+pub fn recorded_name(archive: &Path) -> Vec<u8> {
+    let name = path::bytes(archive);
+    match archive.canonicalize() {
+        Ok(real) if name != b"-" && !is_url(name) => path::bytes(&real).to_vec(),
+        _ => without_secrets(name).into_owned(),
     }
 }
 

@@ -37,6 +37,10 @@ impl Log {
 pub fn start(level: &str) {
     let levels = env_logger::Env::new().filter_or("TARVIEW_LOG", format!("error,tarview={level}"));
     let mut logger = env_logger::Builder::from_env(levels);
+    // These quote requests, secrets and all.
+    for module in ["ureq", "ureq_proto", "rustls", "reqsign"] {
+        logger.filter_module(module, log::LevelFilter::Off);
+    }
     logger.format(|out, record| {
         let point = MOUNT_POINT.get().map_or("tarview", String::as_str);
         writeln!(out, "{} {} {point}: {}", out.timestamp(), record.level(), record.args())

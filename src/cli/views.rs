@@ -2,7 +2,7 @@
 
 use super::failure::{Failure, Result};
 use super::mount_args::{MountArgs, mount_name};
-use super::{advice, progress, report};
+use super::{advice, open, progress, report};
 use crate::index::store::UnsavedIndex;
 use crate::model::error::WithPath;
 use crate::model::path::{self, escaped};
@@ -17,10 +17,13 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
+const BY_PIECE: &str = "each piece is checked when it is read, and --validate full reads them all first";
+
 /// The view of `archive`, and its index if that has yet to be saved.
 pub fn of_one(archive: &Path, args: &MountArgs) -> Result<(Box<dyn View>, Option<UnsavedIndex>)> {
     let (snapshot, index) = open_archive(&mut Series::default(), archive, args)?;
     let options = args.options();
+    mention_index(archive, &snapshot);
     if !options.exact_links {
         warn_of_outside_links(archive, &snapshot);
     }
@@ -45,6 +48,13 @@ pub fn of_each(archives: &[OsString], args: &MountArgs) -> Result<Box<dyn View>>
         }
         has_warned = has_warned || warn_of_outside_links(archive, &snapshot);
         snapshots.push(Arc::new(snapshot));
+    }
+    let by_index = snapshots.iter().filter(|snapshot| snapshot.is_validated_by_index()).count();
+    if by_index > 0 {
+        report::say(format_args!(
+            "{by_index} of {} validated by index; {BY_PIECE}",
+            report::count(snapshots.len() as u64, "archive")
+        ));
     }
     let named = directory_names(archives).into_iter().zip(snapshots.into_iter().rev()).collect();
     Ok(Box::new(EachView::new(named, &options)?))
@@ -75,14 +85,21 @@ fn directory_names(archives: &[OsString]) -> Vec<Vec<u8>> {
 
 fn open_archive(series: &mut Series, archive: &Path, args: &MountArgs) -> Result<(Snapshot, Option<UnsavedIndex>)> {
     let options = args.open.options(&[])?;
-    if options.image.is_none() && archive.is_dir() {
+    if options.image.is_none() && open::is_directory(archive) {
         let advice = "mount takes an archive, or an OCI layout with --image";
         return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(archive))));
     }
     let (snapshot, index) = progress::show(|| series.open_unsaved(&archive.into(), &options))?;
     report::findings(archive, &snapshot);
+    report::unused_index(archive, &snapshot, &options);
     snapshot.create_spill_files().with_path(path::bytes(archive))?;
     Ok((snapshot, index))
+}
+
+fn mention_index(archive: &Path, snapshot: &Snapshot) {
+    if snapshot.is_validated_by_index() {
+        report::say(format_args!("{}: validated by its index; {BY_PIECE}", escaped(archive)));
+    }
 }
 
 /// Warns if any link of `snapshot` is inert, and returns whether it did.

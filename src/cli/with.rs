@@ -25,7 +25,7 @@ use std::process::Command;
 /// Mount archives, run a command on them, and always unmount
 ///
 /// In COMMAND, {1}, {2}… are the mount points and {} is {1}, at the start of an argument or after an =.
-/// {{}} is a literal {}. --from, --root, --tag, --platform and --strip-components may be given once for
+/// {{}} is a literal {}. --from, --root, --index, --tag, --platform and --strip-components may be given once for
 /// each archive.
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -5,17 +5,34 @@ use super::decoder::BLOCK;
 use super::seek_table::{self, SeekTable};
 use super::segments::Segments;
 use super::spill::Spill;
+use crate::blob::Advice;
 use crate::blob::identity::BlobKey;
 use crate::blob::input::Input;
+use crate::model::bytes::merge_ranges;
+use crate::model::data_digest::DataDigest;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+
+/// What an index says of a stream that was not scanned.
+pub trait Claims: Send + Sync {
+    /// Fails unless `stream` has the bytes that are claimed around `range`.
+    fn confirm(&self, range: Range<u64>, stream: &Decompressed) -> io::Result<()>;
+
+    /// Whether [`Claims::digest_at`] knows any.
+    fn has_digests(&self) -> bool;
+
+    /// The digest of the run of data that starts at `offset`, if that is claimed.
+    fn digest_at(&self, offset: u64) -> io::Result<Option<DataDigest>>;
+}
 
 /// The bytes of one archive, compressed or not, which can be read at any offset from any thread.
 #[derive(Clone)]
 pub struct Decompressed {
     /// What its stored bytes are known by.
     pub key: BlobKey,
+    /// What has yet to be confirmed of it, if it was opened by a portable index.
+    pub claims: Option<Arc<dyn Claims>>,
     input: Input,
     table: Arc<SeekTable>,
     /// `None` if it is not compressed.
@@ -28,11 +45,15 @@ impl Decompressed {
         let input = input.prefix(table.stored_len);
         let segments =
             table.codec.map(|codec| Segments::new(input.clone(), codec, table.clone(), spill, cache.clone()));
-        Decompressed { key: BlobKey::passing(), input, table, segments }
+        Decompressed { key: BlobKey::passing(), claims: None, input, table, segments }
     }
 
     pub fn table(&self) -> &SeekTable {
         &self.table
+    }
+
+    pub fn shared_table(&self) -> Arc<SeekTable> {
+        self.table.clone()
     }
 
     /// How many bytes have to be decoded to get to `offset`, if no cache helps.
@@ -43,6 +64,31 @@ impl Decompressed {
             }
             _ => 0,
         }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.input.is_remote()
+    }
+
+    /// Whether reading the byte at `offset` gets to the later one at `other` too, without another segment.
+    pub fn is_in_one_segment(&self, offset: u64, other: u64) -> bool {
+        self.segments.is_none() || self.table.segment_at(offset) == self.table.segment_at(other)
+    }
+
+    /// Says that a job will read the sorted `ranges`, and little else. With none, it has ended.
+    pub fn plan(&self, ranges: &[Range<u64>]) {
+        let ranges = ranges.iter().filter(|range| !range.is_empty() && range.start < self.table.len);
+        let Some((segments, codec)) = self.segments.as_ref().zip(self.table.codec) else {
+            return self.input.advise(Advice::Plan(&ranges.cloned().collect::<Vec<_>>()));
+        };
+        let segments_of = |range: &Range<u64>| {
+            self.table.segment_at(range.start) as u64..self.table.segment_at(range.end - 1) as u64 + 1
+        };
+        let runs = merge_ranges(ranges.map(segments_of));
+        let numbers: Vec<usize> = runs.into_iter().flatten().map(|number| number as usize).collect();
+        let stored = merge_ranges(numbers.iter().map(|&number| self.table.stored_range(codec, number)));
+        self.input.advise(Advice::Plan(&stored));
+        *segments.planned.lock() = numbers;
     }
 
     /// Says that reads will come in an order that would decode much of it several times.
@@ -84,6 +130,14 @@ impl Decompressed {
 
     /// Fills `buffer` with the archive's bytes, or fails.
     pub fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        if let Some(claims) = self.claims.as_ref().filter(|_| !buffer.is_empty()) {
+            claims.confirm(offset..offset + buffer.len() as u64, self)?;
+        }
+        self.read_unconfirmed(buffer, offset)
+    }
+
+    /// The same, without looking at any claims.
+    pub fn read_unconfirmed(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         if !self.is_sound(offset..offset + buffer.len() as u64) {
             return Err(io::Error::other("these bytes are missing from the archive, or failed a checksum"));
         }

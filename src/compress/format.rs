@@ -38,6 +38,11 @@ impl Codec {
         }
     }
 
+    /// The offset of the byte that holds this `position` of a seek point. bzip2 counts those in bits.
+    pub(crate) fn byte_at(self, position: u64) -> u64 {
+        if self == Codec::Bzip2 { position / 8 } else { position }
+    }
+
     /// The format whose magic `start` begins with. Skippable frames are taken for zstd's.
     pub(crate) fn by_magic(start: &[u8]) -> Option<Codec> {
         match start {

@@ -5,7 +5,9 @@
 //!
 //! A new codec is a file in [`codec`], with an arm in each `match` there and a name and a magic in [`format`].
 
+pub mod appendix;
 pub mod cache;
+pub mod carrier;
 pub mod codec;
 mod decoder;
 pub mod decompressed;

@@ -2,6 +2,8 @@
 
 use super::decoder::damage;
 use super::format::Codec;
+use crate::blob::Advice;
+use crate::blob::input::Input;
 use crate::model::table::{Column, Table};
 use serde::{Deserialize, Serialize};
 use std::io;
@@ -12,14 +14,14 @@ const LONG_SEGMENT: u64 = 32 << 20;
 /// The bytes of output that each of a table's own checksums covers.
 pub const CELL: usize = 32 * 1024;
 /// The longest window of any codec.
-const LONGEST_WINDOW: usize = 64 * 1024;
+pub const LONGEST_WINDOW: usize = 64 * 1024;
 
 pub fn is_long(segment_len: u64) -> bool {
     segment_len > LONG_SEGMENT
 }
 
 /// A place where decoding can start.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SeekPoint {
     /// Its offset in the decompressed stream.
     pub start: u64,
@@ -33,7 +35,7 @@ pub struct SeekPoint {
 }
 
 /// How the output from a seek point is known to be right.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Check {
     /// The format defines the point, so decoding from there gives what the scan got.
     #[default]
@@ -44,7 +46,7 @@ pub enum Check {
     Cells(usize),
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checksum {
     pub len: u32,
     pub crc: u32,
@@ -74,11 +76,33 @@ pub struct SeekTable {
     windows: Table<u8>,
     #[serde(skip)]
     cell_checksums: Table<u32>,
+    /// Where the last two are read from instead, if the table comes from a portable index.
+    #[serde(skip)]
+    apart: Option<Apart>,
+}
+
+/// The large parts of a seek table as they are stored, to be read a little at a time.
+#[derive(Clone)]
+pub struct Apart {
+    pub windows: Input,
+    /// Each is four bytes, little-endian.
+    pub cell_checksums: Input,
 }
 
 impl SeekTable {
     pub fn plain(len: u64) -> SeekTable {
         SeekTable { len, stored_len: len, ..SeekTable::default() }
+    }
+
+    /// The same table, with its large parts read from elsewhere.
+    pub fn with_parts(self, apart: Apart) -> SeekTable {
+        SeekTable { apart: Some(apart), ..self }
+    }
+
+    /// The windows and the cell checksums of a scanned table, as [`Apart`] holds them.
+    pub fn stored_parts(&self) -> [Vec<u8>; 2] {
+        let checksums = self.cell_checksums.copy(0, self.cell_checksums.len());
+        [self.windows.copy(0, self.windows.len()), checksums.into_iter().flat_map(u32::to_le_bytes).collect()]
     }
 
     /// Its large parts, which the index cache stores apart and loads on first use.
@@ -105,11 +129,32 @@ impl SeekTable {
         self.points.partition_point(|point| point.start <= offset) - 1
     }
 
+    /// About which stored bytes decoding the segment with this `number` reads.
+    pub fn stored_range(&self, codec: Codec, number: usize) -> Range<u64> {
+        /// A point that a search has found lies up to a cell before its block, and a decoder reads a little further.
+        const OVERLAP: u64 = 2 * CELL as u64;
+        let input = &self.points[number].input;
+        let next_start =
+            || self.points.get(number + 1).map_or(u64::MAX, |next| next.input.start.saturating_add(OVERLAP));
+        let end = if input.end == u64::MAX { next_start() } else { input.end };
+        codec.byte_at(input.start)..codec.byte_at(end).min(self.stored_len)
+    }
+
+    /// The output before `point`, if its codec needs that.
     pub fn window(&self, point: &SeekPoint) -> io::Result<Vec<u8>> {
         if point.window.is_empty() {
             return Ok(Vec::new());
         }
-        zstd::bulk::decompress(&self.windows.copy(point.window.start, point.window.len()), LONGEST_WINDOW)
+        let stored = match &self.apart {
+            Some(apart) => {
+                if let Check::Cells(row) = point.check {
+                    apart.cell_checksums.advise(Advice::Soon(4 * row as u64..4 * row as u64 + 4));
+                }
+                apart.windows.peek(point.window.start as u64, point.window.len())?
+            }
+            None => self.windows.copy(point.window.start, point.window.len()),
+        };
+        zstd::bulk::decompress(&stored, LONGEST_WINDOW)
     }
 
     /// Fails unless `bytes`, which were decoded from `point` and start a cell at `offset`, are what the scan got there.
@@ -117,11 +162,18 @@ impl SeekTable {
         let Check::Cells(first_row) = point.check else { return Ok(()) };
         let rows = first_row + ((offset - point.start) / CELL as u64) as usize..;
         for (row, cell) in rows.zip(bytes.chunks(CELL)) {
-            if row >= self.cell_checksums.len() || *self.cell_checksums.get(row) != crc32fast::hash(cell) {
+            if self.cell_checksum(row)? != Some(crc32fast::hash(cell)) {
                 return Err(damage("the bytes decoded from a seek point are not those that were validated"));
             }
         }
         Ok(())
+    }
+
+    fn cell_checksum(&self, row: usize) -> io::Result<Option<u32>> {
+        Ok(match &self.apart {
+            Some(apart) => apart.cell_checksums.peek(4 * row as u64, 4)?.try_into().ok().map(u32::from_le_bytes),
+            None => (row < self.cell_checksums.len()).then(|| *self.cell_checksums.get(row)),
+        })
     }
 }
 
@@ -203,6 +255,7 @@ impl SeekTableBuilder {
             damaged,
             windows: Table::Owned(self.windows),
             cell_checksums: Table::Owned(self.cell_checksums),
+            apart: None,
         }
     }
 }

@@ -13,6 +13,7 @@ use super::format::Codec;
 use super::parked::Cursor;
 use super::seek_table::{self, SeekTable};
 use super::spill::Spill;
+use crate::blob::Advice;
 use crate::blob::input::Input;
 use crate::model::bytes::clamp_len;
 use parking_lot::Mutex;
@@ -49,6 +50,8 @@ pub struct Segments {
     expects_scattered_reads: AtomicBool,
     /// For each segment that a background thread has in hand, the blocks that it has still to decode.
     wanted: Mutex<BTreeMap<usize, Range<usize>>>,
+    /// The segments that the present job reads, in order, if it has said so. No other is then decoded ahead.
+    pub planned: Mutex<Vec<usize>>,
 }
 
 impl Segments {
@@ -78,6 +81,7 @@ impl Segments {
             bytes_read: AtomicU64::new(0),
             expects_scattered_reads: AtomicBool::new(false),
             wanted: Mutex::default(),
+            planned: Mutex::default(),
         })
     }
 
@@ -196,6 +200,7 @@ impl Segments {
     /// A new cursor at the start of `segment`.
     fn enter(&self, segment: usize) -> io::Result<Cursor> {
         let point = &self.table.points[segment];
+        self.input.advise(Advice::Soon(self.table.stored_range(self.codec, segment)));
         let decoder = codec::open(self.codec, &self.input, point, self.table.window(point)?)?;
         let is_again = self.entered[segment].swap(true, Relaxed);
         let spills = self.expects_scattered_reads.load(Relaxed)
@@ -222,6 +227,11 @@ impl Segments {
         Ok(bytes)
     }
 
+    fn is_left_out_of_plan(&self, segment: usize) -> bool {
+        let planned = self.planned.lock();
+        !planned.is_empty() && planned.binary_search(&segment).is_err()
+    }
+
     /// Has `blocks` decoded in the background, each segment by one thread.
     fn decode_ahead(self: &Arc<Self>, blocks: Range<usize>) {
         let end = blocks.end.min(self.first_blocks[self.table.points.len()]);
@@ -230,6 +240,9 @@ impl Segments {
             let segment = self.first_blocks.partition_point(|&first| first <= next) - 1;
             let part = next..end.min(self.first_blocks[segment + 1]);
             next = part.end;
+            if self.is_left_out_of_plan(segment) {
+                continue;
+            }
             let mut wanted = self.wanted.lock();
             if let Some(in_hand) = wanted.get_mut(&segment) {
                 *in_hand = if in_hand.end == part.start { in_hand.start..part.end } else { part };

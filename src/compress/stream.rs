@@ -62,6 +62,17 @@ impl Stream for DecodedStream<'_> {
         Ok(self.position() - start)
     }
 
+    fn pass(&mut self, count: u64, see: &mut dyn FnMut(&[u8])) -> io::Result<u64> {
+        let start = self.position();
+        let end = start.saturating_add(count);
+        while self.position() < end
+            && let Some(bytes) = self.take(end)
+        {
+            see(bytes);
+        }
+        Ok(self.position() - start)
+    }
+
     fn look_back(&mut self, len: usize) -> io::Result<Vec<u8>> {
         let of_current = &self.current.bytes[self.used.saturating_sub(len)..self.used];
         let of_tail = &self.tail[self.tail.len().saturating_sub(len - of_current.len())..];

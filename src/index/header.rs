@@ -13,7 +13,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored.
 /// It is in the machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_000a);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_000b);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -23,3 +23,15 @@ pub fn is_zero(bytes: &[u8]) -> bool {
 pub fn sha256_text(digest: impl AsRef<[u8]>) -> String {
     format!("sha256:{}", hex::encode(digest))
 }
+
+/// Joins those of the sorted `ranges` that touch or overlap, and leaves out the empty ones.
+pub fn merge_ranges(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut merged: Vec<Range<u64>> = Vec::new();
+    for range in ranges.filter(|range| !range.is_empty()) {
+        match merged.last_mut() {
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => merged.push(range),
+        }
+    }
+    merged
+}

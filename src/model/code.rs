@@ -50,6 +50,7 @@ pub enum Code {
     MissingBase,
     BadBase,
     BadCheckpoint,
+    BadIndex,
     AbsoluteName,
     DuplicateName,
     TrailingBytes,
@@ -57,6 +58,7 @@ pub enum Code {
     IncompleteDump,
     UnusableAcl,
     KeptChanging,
+    UnusedIndex,
     OutsideLink,
     HardLink,
     SpecialFile,
@@ -75,7 +77,7 @@ impl Code {
         use Code::*;
         match self {
             AbsoluteName | DuplicateName | TrailingBytes | BeneathSymlink | IncompleteDump | UnusableAcl
-            | KeptChanging | OutsideLink => Severity::Warning,
+            | KeptChanging | UnusedIndex | OutsideLink => Severity::Warning,
             HardLink | SpecialFile | VolumeLabel | DumpDirectory | VendorHeader | SetId | UnportableLink
             | UnportableName | Checkpoint => Severity::Note,
             _ => Severity::Error,
@@ -94,7 +96,8 @@ impl Code {
 
     /// Whether salvage has anything to serve despite it.
     fn is_salvageable(self) -> bool {
-        !matches!(self, Code::NotTar | Code::QuotaPassed | Code::WindowTooLarge | Code::BadImage | Code::BadCheckpoint)
+        use Code::*;
+        !matches!(self, NotTar | QuotaPassed | WindowTooLarge | BadImage | BadCheckpoint | BadIndex)
     }
 
     /// How to open an archive despite a finding of this kind.
@@ -103,6 +106,7 @@ impl Code {
             Code::NoEndMarker => Some(Hint::SalvageUnterminated),
             Code::MembersAfterEnd => Some(Hint::IgnoreZeros),
             Code::MissingBase | Code::BadBase => Some(Hint::SalvageCheckpoint),
+            Code::BadIndex => Some(Hint::ValidateInFull),
             Code::WindowTooLarge | Code::NeedsDictionary => Some(Hint::DecompressFirst),
             _ if self.severity() == Severity::Error && self.is_salvageable() => Some(Hint::Salvage),
             _ => None,

@@ -8,7 +8,9 @@ use super::member::Kind;
 use super::mount_error::MountError;
 use super::obstacle::{Conflict, Obstacle};
 use super::path::{Escaped, escaped};
+use super::remote_error::RemoteError;
 use super::trouble::{Cancelled, is_caused_by, is_own_trouble};
+use super::url;
 use super::warning::Warning;
 use std::io;
 use std::path::PathBuf;
@@ -46,6 +48,14 @@ pub enum Error {
     /// An archive is needed, and `path` is what `found` says: a directory or a terminal.
     #[error("{}: this is {found}, and an archive is needed", Escaped(path))]
     NotAnArchive { path: Vec<u8>, found: &'static str },
+
+    /// This archive is to be validated by its portable index, and has none.
+    #[error("{}: it has no index", Escaped(.0))]
+    NoIndex(Vec<u8>),
+
+    /// An index is to be written over this file, which is no index.
+    #[error("{}: this file is no index, and is not overwritten", Escaped(.0))]
+    OutputIsNoIndex(Vec<u8>),
 
     /// A pipe gave more than an archive within the quotas could be.
     #[error("{}: the input is longer than the size quota", Escaped(.0))]
@@ -226,15 +236,19 @@ fn and_more(words: &str, others: u64) -> String {
 
 impl Error {
     /// A stable word for the kind of failure: the code of a refused archive's first finding, `no-match`, `not-found`,
-    /// `permission-denied`, `no-space`, `io`, or `unmet` for any other request that cannot be met.
+    /// `permission-denied`, `no-space`, `wrong-region`, `bad-certificate`, `network`, `changed`, `io`, or `unmet` for any other request that cannot be met.
     pub fn code(&self) -> String {
         let code = match self {
             Error::Refused { first, .. } => return first.code.name(),
             Error::NoMatch(_) | Error::NearMatch { .. } => "no-match",
-            Error::Io { error, .. } => match error.kind() {
-                io::ErrorKind::NotFound => "not-found",
-                io::ErrorKind::PermissionDenied => "permission-denied",
-                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "no-space",
+            Error::Io { error, .. } => match (RemoteError::of(error), error.kind()) {
+                (Some(RemoteError::WrongRegion { .. }), _) => "wrong-region",
+                (Some(RemoteError::BadCertificate(_)), _) => "bad-certificate",
+                (Some(RemoteError::Unreachable(_) | RemoteError::Failing(_)), _) => "network",
+                (Some(RemoteError::Changed), _) => "changed",
+                (_, io::ErrorKind::NotFound) => "not-found",
+                (_, io::ErrorKind::PermissionDenied) => "permission-denied",
+                (_, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => "no-space",
                 _ => "io",
             },
             Error::Cancelled | Error::InputTooLong(_) => "io",
@@ -243,9 +257,20 @@ impl Error {
         code.into()
     }
 
-    /// The error for an I/O failure on the file or the member at `path`.
+    /// What went wrong with a server, if that is the cause.
+    pub fn remote(&self) -> Option<&RemoteError> {
+        match self {
+            Error::Io { error, .. } => RemoteError::of(error),
+            _ => None,
+        }
+    }
+
+    /// The error for an I/O failure on the file, the URL or the member at `path`.
     pub(crate) fn io(path: &[u8], error: io::Error) -> Error {
-        if is_caused_by::<Cancelled>(&error) { Error::Cancelled } else { Error::Io { path: path.to_vec(), error } }
+        if is_caused_by::<Cancelled>(&error) {
+            return Error::Cancelled;
+        }
+        Error::Io { path: url::without_secrets(path).into_owned(), error }
     }
 
     /// The refusal of `archive` for one `finding`.

@@ -14,6 +14,8 @@ pub enum Hint {
     SalvageCheckpoint,
     /// Set [`OpenOptions::ignore_zeros`](crate::OpenOptions::ignore_zeros) to read past the end marker.
     IgnoreZeros,
+    /// Open it with [`Validation::Full`](crate::Validation::Full), or make a new index.
+    ValidateInFull,
     /// Decompress the archive with the tool that made it, and open the result.
     DecompressFirst,
     /// Run the file through this command, and open the result.

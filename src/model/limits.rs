@@ -27,6 +27,10 @@ pub const LAYERS: usize = 256;
 pub const IMAGE_JSON: u64 = 16 << 20;
 /// Indexes and manifests read to list an image's choices, so that indexes of indexes cannot multiply.
 pub const IMAGE_MANIFESTS: usize = 10_000;
+/// Bytes in the summary of a portable index, which is held in memory. That lists a `.tar.gz` of 2 TiB.
+pub const INDEX_SUMMARY: u64 = 64 << 20;
+/// Bytes of compressed headers in a portable index, which are held in memory. A million members take about 20 MiB.
+pub const INDEX_HEADERS: u64 = 1 << 30;
 /// Bytes in git's index or one of its ignore files, which are held in memory. A million tracked files take 100 MiB.
 pub const GIT_FILE: u64 = 1 << 30;
 /// Bytes in a file that a patch shows line by line; both versions are held in memory.

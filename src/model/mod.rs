@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod bytes;
 pub mod code;
+pub mod data_digest;
 pub mod error;
 pub mod finding;
 pub mod hint;
@@ -14,7 +15,9 @@ pub mod obstacle;
 pub mod path;
 pub mod preserve;
 pub mod record;
+pub mod remote_error;
 pub mod strict;
 pub mod table;
 pub mod trouble;
+pub mod url;
 pub mod warning;

@@ -18,6 +18,9 @@ pub enum Obstacle {
     /// The snapshot was salvaged.
     #[error("the archive is damaged, so members may be missing")]
     Salvaged,
+    /// The snapshot was opened by an index that lay beside its archive, and that the caller did not name.
+    #[error("the archive was opened by an index that was found beside it, which might hide members")]
+    FoundIndex,
     /// The snapshot has no members. Forcing the restore overrides this.
     #[error("the snapshot has no members, so all would be deleted")]
     EmptySnapshot,

@@ -1,5 +1,6 @@
 //! Paths as bytes: splitting, folding, and showing them to a person.
 
+use super::url::without_secrets;
 use bstr::ByteSlice;
 use std::ffi::OsStr;
 use std::fmt;
@@ -112,9 +113,9 @@ pub fn host(path: &[u8]) -> &Path {
 #[derive(Clone, Copy)]
 pub struct Escaped<'a>(pub &'a [u8]);
 
-/// A host path, displayed as [`Escaped`] does.
-pub fn escaped(path: &Path) -> Escaped<'_> {
-    Escaped(bytes(path))
+/// A host path, or a URL without its secrets, displayed as [`Escaped`] does.
+pub fn escaped(path: &Path) -> impl fmt::Display {
+    fmt::from_fn(move |f| fmt::Display::fmt(&Escaped(&without_secrets(bytes(path))), f))
 }
 
 impl fmt::Display for Escaped<'_> {

@@ -1,12 +1,15 @@
 //! Telling failures of this process, such as a lack of memory, from failures of the file that it is working on.
 
+use super::remote_error::RemoteError;
 use rustix::io::Errno;
 use std::io;
 
-/// Whether `error` says that this process or the machine has run out of something, and nothing about the file.
+/// Whether `error` says that this process or the machine has run out of something, or has lost the server that holds
+/// the archive. Such an error says nothing about one file.
 pub fn is_own_trouble(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
         || is_caused_by::<NoProc>(error)
+        || is_caused_by::<RemoteError>(error)
         || error.kind() == io::ErrorKind::OutOfMemory
 }
 

@@ -84,6 +84,10 @@ impl View for EachView {
         total
     }
 
+    fn is_remote(&self) -> bool {
+        self.directories.iter().any(|directory| directory.view.is_remote())
+    }
+
     fn attributes(&self, inode: Inode) -> Attributes {
         let Some((directory, inner)) = self.split(inode) else {
             let (uid, gid) = self.owner.unwrap_or_default();

@@ -6,6 +6,7 @@
 use super::linger::Linger;
 use super::options::MountOptions;
 use super::prefetch::helper::Helper;
+use super::read_queue::ReadQueue;
 use super::view::{Attributes, Inode, Miss, SeekTarget, View};
 use crate::host;
 use crate::host::stored::Stored;
@@ -35,6 +36,8 @@ const FOREVER: Duration = Duration::from_secs(u32::MAX as u64);
 const GENERATION: Generation = Generation(0);
 /// Reads that may wait on the server at once. The default, 12, would stall the prefetch.
 const BACKGROUND: u16 = 1024;
+/// Reads that may wait for a remote archive at once.
+const REMOTE_READERS: usize = 8;
 /// Failed reads that are logged, so that a reader in a loop cannot fill the disk.
 const LOGGED: u32 = 1000;
 /// If this variable is set, the server acts as on a kernel that needs `open` and `opendir`, such as gVisor's.
@@ -48,9 +51,11 @@ impl Server {
     pub fn new(view: Box<dyn View>, options: &MountOptions, device: OwnedFd, helper: Helper) -> io::Result<Server> {
         let mut config = Config::default();
         // More than there are cores, so that one slow decode does not hold up a listing.
-        config.n_threads = Some(budget::cores() + 2);
+        let readers = if view.is_remote() { REMOTE_READERS } else { budget::cores() };
+        config.n_threads = Some(readers + 2);
         let summary = view.summary();
         let glue = Glue {
+            remote_reads: view.is_remote().then(|| ReadQueue::new(readers)),
             view,
             summary,
             enforces_acls: options.allow_other && summary.has_acls,
@@ -78,9 +83,19 @@ struct Glue {
     enforces_acls: bool,
     helper: Helper,
     linger: Linger,
+    remote_reads: Option<ReadQueue<ReadRequest>>,
     failures: AtomicU32,
     /// Which of `open` and `opendir` the kernel can do without.
     dispensable: InitFlags,
+}
+
+struct ReadRequest {
+    file: Inode,
+    offset: u64,
+    len: usize,
+    /// The process that asks.
+    pid: u32,
+    reply: ReplyData,
 }
 
 fn system_time(time: Time) -> SystemTime {
@@ -132,9 +147,28 @@ impl Glue {
     }
 
     /// Has the helper fetch what is likely to follow a `miss`, unless the miss is its own.
-    fn prefetch_after(&self, miss: Miss, request: &Request) {
-        if self.helper.serves(request.pid()) {
+    fn prefetch_after(&self, miss: Miss, pid: u32) {
+        if self.helper.serves(pid) {
             self.helper.fetch(&self.view.prefetch_after(miss));
+        }
+    }
+
+    fn serve_read(&self, ReadRequest { file, offset, len, pid, reply }: ReadRequest) {
+        thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        BUFFER.with_borrow_mut(|buffer| {
+            buffer.resize(buffer.len().max(len), 0);
+            match self.view.read(file, &mut buffer[..len], offset) {
+                Ok(count) => reply.data(&buffer[..count]),
+                Err(error) => {
+                    if self.failures.fetch_add(1, Relaxed) < LOGGED {
+                        log::error!("cannot read {} at byte {offset}: {error}", Escaped(&self.view.path(file)));
+                    }
+                    reply.error(Errno::EIO);
+                }
+            }
+        });
+        if offset == 0 {
+            self.prefetch_after(Miss::File(file), pid);
         }
     }
 
@@ -190,7 +224,7 @@ impl Filesystem for Glue {
             reply.entry(&FOREVER, &child.map_or_else(missing, |child| self.attr(child)), GENERATION);
             // A search along a path asks for many names that are not there, and is no walk.
             if child.is_some() {
-                self.prefetch_after(Miss::Directory(parent.0), request);
+                self.prefetch_after(Miss::Directory(parent.0), request.pid());
             }
         });
     }
@@ -236,25 +270,11 @@ impl Filesystem for Glue {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        self.handle(|| {
-            let file = ino.0;
-            BUFFER.with_borrow_mut(|buffer| {
-                buffer.resize(buffer.len().max(size as usize), 0);
-                match self.view.read(file, &mut buffer[..size as usize], offset) {
-                    Ok(count) => reply.data(&buffer[..count]),
-                    Err(error) => {
-                        if self.failures.fetch_add(1, Relaxed) < LOGGED {
-                            log::error!("cannot read {} at byte {offset}: {error}", Escaped(&self.view.path(file)));
-                        }
-                        reply.error(Errno::EIO);
-                    }
-                }
-            });
-            if offset == 0 {
-                self.prefetch_after(Miss::File(file), request);
-            }
-        });
+        let read = ReadRequest { file: ino.0, offset, len: size as usize, pid: request.pid(), reply };
+        match &self.remote_reads {
+            Some(queue) => queue.serve(read, |read| self.handle(|| self.serve_read(read))),
+            None => self.handle(|| self.serve_read(read)),
+        }
     }
 
     fn readdir(&self, _: &Request, ino: INodeNo, _: FileHandle, offset: u64, mut reply: ReplyDirectory) {
@@ -269,7 +289,7 @@ impl Filesystem for Glue {
             self.list(ino.0, offset, |next, name, attr| reply.add(next, name, &FOREVER, attr, GENERATION));
             reply.ok();
             if offset == 0 {
-                self.prefetch_after(Miss::Directory(ino.0), request);
+                self.prefetch_after(Miss::Directory(ino.0), request.pid());
             }
         });
     }

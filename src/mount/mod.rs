@@ -7,6 +7,7 @@ mod linger;
 pub mod options;
 pub mod point;
 pub mod prefetch;
+mod read_queue;
 pub mod session;
 pub mod snapshot_view;
 pub mod table;

@@ -13,15 +13,18 @@ use super::view::View;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::mount_error::MountError;
 use crate::model::path;
+use crate::model::url::without_secrets;
 use crate::snapshot::Snapshot;
 use crate::work::parallel;
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
+use rustix::event::{PollFd, PollFlags, poll};
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 /// Mounts `snapshot` read-only on `dir`, which must be empty or new, and serves it on threads of this process.
 ///
@@ -67,7 +70,8 @@ pub fn mount_each(
 
 /// Makes sure that `snapshot` can be served. Returns what to call it in the mount table.
 fn prepare(snapshot: &Snapshot) -> Result<Vec<u8>> {
-    let name = snapshot.locations().first().map_or(&b"a blob"[..], |path| path::bytes(path)).to_vec();
+    let location = snapshot.locations().first().map_or(&b"a blob"[..], |path| path::bytes(path));
+    let name = without_secrets(location).into_owned();
     if snapshot.is_directory() {
         return Err(Error::NotAnArchive { path: name, found: "a directory" });
     }
@@ -79,7 +83,7 @@ fn prepare(snapshot: &Snapshot) -> Result<Vec<u8>> {
 #[must_use = "dropping it unmounts"]
 pub struct Mount {
     mounted: Mounted,
-    /// Gets one message when the kernel has ended the session.
+    /// Gets a message when the kernel has ended the session.
     ended: Receiver<io::Result<()>>,
 }
 
@@ -113,12 +117,15 @@ impl Mount {
         let point = &mounted.point.path;
         let name = path::bytes(point);
         let helper = Helper::new(point, mounted.entry.info.device);
+        let (report_end, ended) = crossbeam_channel::bounded(2);
+        if view.is_remote() {
+            watch_for_end(device.try_clone().with_path(name)?, report_end.clone()).with_path(name)?;
+        }
         let server = match Server::new(view, options, device, helper).map_err(io::Error::downcast::<MountError>) {
             Ok(server) => server,
             Err(Ok(refusal)) => return Err(refusal.into()),
             Err(Err(error)) => return Err(Error::io(name, error)),
         };
-        let (report_end, ended) = crossbeam_channel::bounded(1);
         let serve = move || report_end.send(server.run());
         thread::Builder::new().spawn(serve).map_err(parallel::no_thread).with_path(name)?;
         // This is answered by the server, so the mount works when it returns.
@@ -129,6 +136,21 @@ impl Mount {
     pub(crate) fn ended(&self) -> &Receiver<io::Result<()>> {
         &self.ended
     }
+}
+
+/// Reports when the kernel has ended the session on `device`. The threads that serve it say so only once each has
+/// finished its read, and a read may be waiting for a server.
+fn watch_for_end(device: OwnedFd, report_end: Sender<io::Result<()>>) -> io::Result<()> {
+    const PAUSE: Duration = Duration::from_millis(200);
+    // It does not wait in `poll`, where each request would wake it.
+    let has_ended = move || poll(&mut [PollFd::new(&device, PollFlags::empty())], Some(&Default::default())) == Ok(1);
+    let watch = move || {
+        while !has_ended() {
+            thread::sleep(PAUSE);
+        }
+        let _ = report_end.send(Ok(()));
+    };
+    thread::Builder::new().spawn(watch).map(drop).map_err(parallel::no_thread)
 }
 
 /// Our entry in the mount table, and the directory under it.

@@ -3,10 +3,10 @@
 use super::options::MountOptions;
 use super::prefetch::Planners;
 use super::view::{Attributes, Fetch, Inode, Miss, ROOT, SeekTarget, View};
-use crate::host::stored::Stored;
-use crate::host::stored::Topic;
+use crate::host::stored::{Stored, Topic};
 use crate::model::member::{Kind, Xattrs};
 use crate::model::path;
+use crate::model::url::is_url;
 use crate::snapshot::Snapshot;
 use crate::snapshot::entry::Entry;
 use crate::tree::{Id, Summary};
@@ -37,7 +37,7 @@ impl SnapshotView {
 
     /// The paths of the archives that it is read from.
     pub fn archives(&self) -> impl Iterator<Item = &[u8]> {
-        self.snapshot.locations().iter().map(|archive| path::bytes(archive))
+        self.snapshot.locations().iter().map(|archive| path::bytes(archive)).filter(|archive| !is_url(archive))
     }
 
     fn entry(&self, inode: Inode) -> Entry<'_> {
@@ -48,6 +48,10 @@ impl SnapshotView {
 impl View for SnapshotView {
     fn summary(&self) -> Summary {
         self.snapshot.summary()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.snapshot.is_remote()
     }
 
     fn attributes(&self, inode: Inode) -> Attributes {

@@ -49,6 +49,9 @@ pub trait View: Send + Sync {
     /// Totals over the whole tree. The kernel stops asking for what no member has, such as xattrs.
     fn summary(&self) -> Summary;
 
+    /// Whether a read may have to wait for a server.
+    fn is_remote(&self) -> bool;
+
     fn attributes(&self, inode: Inode) -> Attributes;
 
     /// The entry `name` of the directory `dir`.

@@ -53,7 +53,7 @@ pub struct Report {
 pub fn check(archive: impl Into<Source>, options: &OpenOptions, strict: bool) -> Result<Report> {
     let archive = archive.into();
     if archive.as_directory(options)?.is_some() && options.image.is_none() {
-        return Err(Error::NotAnArchive { path: archive.name().to_vec(), found: "a directory" });
+        return Err(Error::NotAnArchive { path: archive.name().into_owned(), found: "a directory" });
     }
     let purpose = if strict { Purpose::StrictCheck } else { Purpose::Check };
     let (mut report, findings) = match Snapshot::open_as_is(&archive, options, purpose) {

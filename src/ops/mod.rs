@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod diff;
+pub mod index;
 pub mod log;
 pub mod pack;
 pub mod restore;

@@ -1,9 +1,10 @@
 //! Whether two open files have the same bytes.
 
-use super::content::Content;
-use super::content::Stability;
+use super::content::{Content, Stability};
 use crate::index::file_cache::Row;
 use crate::model::bytes;
+use crate::model::data_digest::{self, DataDigest};
+use crate::tar::block;
 use crate::work::monitor::Monitor;
 use std::io;
 
@@ -65,6 +66,14 @@ impl Comparer {
         if first.meta.size != second.meta.size {
             return Ok(false);
         }
+        let of_first = first.stated_digest().map_err(CompareError::First)?;
+        let of_second = second.stated_digest().map_err(CompareError::Second)?;
+        match (of_first, of_second) {
+            (Some(one), Some(other)) => return Ok(one == other),
+            (Some(stated), None) => return Ok(stated == self.digest(second, monitor).map_err(CompareError::Second)?),
+            (None, Some(stated)) => return Ok(stated == self.digest(first, monitor).map_err(CompareError::First)?),
+            (None, None) => {}
+        }
         // Where both have a hole there is nothing to read.
         let mut ranges = first.data_ranges().map_err(CompareError::First)?;
         ranges.extend(second.data_ranges().map_err(CompareError::Second)?);
@@ -82,5 +91,19 @@ impl Comparer {
             compared_to = compared_to.max(range.end);
         }
         Ok(true)
+    }
+
+    /// The digest that the index of a pack would have for a member with these bytes.
+    fn digest(&mut self, content: &Content<'_>, monitor: &Monitor) -> io::Result<DataDigest> {
+        let mut hasher = blake3::Hasher::new();
+        let size = content.meta.size;
+        for (offset, len) in bytes::chunks(0..size, BUFFER) {
+            let padded_len = len.next_multiple_of(block::SIZE);
+            content.read_exact_at(&mut self.of_first[..len], offset)?;
+            self.of_first[len..padded_len].fill(0);
+            hasher.update(&self.of_first[..padded_len]);
+            monitor.advance(len as u64)?;
+        }
+        Ok(data_digest::finish(&hasher))
     }
 }

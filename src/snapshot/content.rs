@@ -5,6 +5,7 @@ use crate::compress::decompressed::Decompressed;
 use crate::host::{self, Beneath, FileState};
 use crate::index::file_cache::{FileCache, Origin};
 use crate::model::bytes::clamp_len;
+use crate::model::data_digest::DataDigest;
 use crate::model::member::{Kind, Meta, Xattrs};
 use crate::tree::{Id, Tree};
 use rustix::fd::AsFd;
@@ -171,6 +172,14 @@ impl<'a> Content<'a> {
     pub(super) fn origin(&self) -> Option<Origin> {
         let Bytes::Archived { tree, id, stream } = self.bytes else { return None };
         Some(Origin { archive: stream.key, offset: tree.node(id).data })
+    }
+
+    /// The digest of its bytes, if a portable index has that.
+    pub(super) fn stated_digest(&self) -> io::Result<Option<DataDigest>> {
+        let Bytes::Archived { tree, id, stream } = self.bytes else { return Ok(None) };
+        let node = tree.node(id);
+        let claims = stream.claims.as_ref().filter(|_| !node.is_sparse() && node.size() > 0);
+        claims.map_or(Ok(None), |claims| claims.digest_at(node.data))
     }
 
     /// The cache of the directory that it is in, if it is a live file.

@@ -157,6 +157,22 @@ impl<'a> Entry<'a> {
         Location { stream: node.source, offset: node.data, len: node.size(), seek_cost }
     }
 
+    /// The same for a comparison, which does not decode a file whose digest is in a portable index.
+    pub(crate) fn location_to_compare(&self) -> Location {
+        let location = self.location();
+        if self.has_stated_digest() { Location { seek_cost: 0, ..location } } else { location }
+    }
+
+    pub(super) fn has_stated_digest(&self) -> bool {
+        let stream = self.members.streams().get(usize::from(self.node().source));
+        let claims = stream.and_then(|stream| stream.claims.as_ref());
+        !self.is_sparse() && claims.is_some_and(|claims| claims.has_digests())
+    }
+
+    pub(super) fn is_of(&self, members: &Members) -> bool {
+        self.members.serial == members.serial
+    }
+
     /// Where its bytes are stored, if it is a file in an archive.
     pub(crate) fn origin(&self) -> Option<Origin> {
         self.members.origin(self.id)

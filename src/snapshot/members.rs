@@ -80,6 +80,11 @@ impl Members {
         matches!(self.store, Store::Directory(_))
     }
 
+    pub fn is_remote(&self) -> bool {
+        let has_remote_holder = matches!(&self.store, Store::Layers { holder: Some(holder), .. } if holder.is_remote());
+        has_remote_holder || self.streams().iter().any(Decompressed::is_remote)
+    }
+
     pub fn file_cache(&self) -> Option<&FileCache> {
         match &self.store {
             Store::Directory(directory) => directory.cache.as_ref(),

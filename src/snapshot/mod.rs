@@ -3,6 +3,7 @@
 //! Verbs see a [`Snapshot`] and its [`Entry`]s, and never what it was opened from. [`open`] has a file for each kind of
 //! source, and [`read_many`] is the one way to read many files.
 
+pub mod announce;
 pub mod compare;
 pub mod content;
 pub mod entry;
@@ -32,16 +33,15 @@ use crate::model::hint::Hint;
 use crate::model::path::{self, Escaped};
 use crate::model::record::PackRecord;
 use crate::model::warning::{Warning, WarningCode};
-use crate::tree::links;
-use crate::tree::links::{Graph, Verdict};
+use crate::tree::links::{self, Graph, Verdict};
 use crate::tree::walk::Walk;
 use crate::tree::{Id, Summary, TOP};
 use crate::work::monitor::Monitor;
 use content::{FileReader, Opener};
 use entry::Entry;
-use members::Members;
-use members::Store;
+use members::{Members, Store};
 use omit::{GitIgnores, HostRepository};
+use open::opened::Trust;
 use read_many::PrefetchLimits;
 use roots::Roots;
 use select::Choice;
@@ -72,8 +72,9 @@ pub struct Snapshot {
     findings: Findings,
     /// What its source says of itself.
     record: PackRecord,
-    /// The files and the directories that it is read from, where they have paths.
+    /// The files and the directories that it is read from, where they have paths or URLs.
     locations: Vec<PathBuf>,
+    trust: Trust,
     /// Whether a file was taken as the top. It is then the only member.
     is_one_file: bool,
     cache_directory: Option<PathBuf>,
@@ -140,6 +141,7 @@ impl Snapshot {
         read: impl Fn(&Entry<'a>, FileReader<'a>) -> io::Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let locations: Vec<_> = entries.iter().map(Entry::location).collect();
+        let _announced = self.announce(entries.iter().filter(|entry| entry.is_of(&self.members)).map(Entry::id));
         let read_one = |(): &mut (), number: usize| {
             let entry = &entries[number];
             self.monitor.advance(0).with_path(entry.path())?;
@@ -159,6 +161,11 @@ impl Snapshot {
     /// The member at `path`. No link is followed.
     pub(crate) fn id_of(&self, path: &[u8]) -> Option<Id> {
         self.members.tree.lookup(path)
+    }
+
+    /// The member that [`Snapshot::read`] would open for `path`.
+    pub(crate) fn id_behind(&self, path: &[u8]) -> Option<Id> {
+        self.members.resolve(path).ok()
     }
 
     /// Every member below the top, asked for or not, in the order of the archive. A directory comes before its entries.
@@ -223,6 +230,20 @@ impl Snapshot {
         self.members.suggested_root()
     }
 
+    /// Whether it was opened by a portable index, so that its contents are validated only as they are read.
+    pub fn is_validated_by_index(&self) -> bool {
+        self.trust != Trust::Full
+    }
+
+    pub(crate) fn trust(&self) -> Trust {
+        self.trust
+    }
+
+    /// Whether reading it may have to wait for a server.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.members.is_remote()
+    }
+
     pub(crate) fn all_findings(&self) -> &Findings {
         &self.findings
     }
@@ -274,7 +295,7 @@ impl Snapshot {
         self.record.top_owner.or(only_dir.map(owner)).unwrap_or((0, 0))
     }
 
-    /// The paths of the files and directories that it is read from. The source itself comes first.
+    /// The paths or the URLs of the files and directories that it is read from. The source itself comes first.
     pub(crate) fn locations(&self) -> &[PathBuf] {
         &self.locations
     }

@@ -1,13 +1,29 @@
 //! How to open a snapshot.
 
+use crate::blob::store::Remote;
 use crate::model::image_choice::ImageChoice;
 use crate::model::limits::Quotas;
+use crate::model::path;
+use crate::model::url::is_url;
 use crate::work::monitor::Monitor;
 use std::path::{Path, PathBuf};
 
+/// How far an archive is validated when it is opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Validation {
+    /// By its portable index if it is remote and has one that can be used, and otherwise in full.
+    #[default]
+    Auto,
+    /// All of it is read first, and no portable index is believed.
+    Full,
+    /// The headers in its portable index are validated now, and each piece of the archive when that is read.
+    Index,
+}
+
 /// How to open a snapshot. Most fields are the command-line option of the same name.
 ///
-/// By default nothing is read or written but the source and temporary files: there is no cache, and `-` is a file name.
+/// By default nothing is read or written but the source and temporary files: there is no cache, and `-` and URLs are
+/// file names.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct OpenOptions {
@@ -41,6 +57,14 @@ pub struct OpenOptions {
     pub user_git_config: bool,
     /// Take the path `-`, as the source or as a layer, for standard input.
     pub dash_is_stdin: bool,
+    /// The way to servers. With it, a source, a layer or an index may be a URL.
+    pub remote: Option<Remote>,
+    /// How far to validate it now.
+    pub validation: Validation,
+    /// The portable index to use, in place of one in the archive or beside it.
+    pub index: Option<PathBuf>,
+    /// Take no portable index that merely lies beside the archive, as a restore that deletes requires.
+    pub ignore_index_beside: bool,
     /// Where indexes are kept, such as the [`user_cache_directory`](crate::user_cache_directory).
     pub cache: Option<PathBuf>,
     /// Bytes of memory for decoded blocks, or `None` to suit the archive and the [`Budget`](crate::Budget).
@@ -55,5 +79,16 @@ pub struct OpenOptions {
 impl OpenOptions {
     pub(crate) fn means_stdin(&self, path: &Path) -> bool {
         self.dash_is_stdin && path == Path::new("-")
+    }
+
+    /// The way to the server, if `path` is a URL.
+    pub(crate) fn remote_for(&self, path: &Path) -> Option<&Remote> {
+        self.remote.as_ref().filter(|_| is_url(path::bytes(path)))
+    }
+
+    /// The options for all of an archive as it is stored, with only the means of getting at it kept.
+    pub(crate) fn for_stored_archive(&self) -> OpenOptions {
+        let OpenOptions { quotas, cache, cache_size, monitor, remote, validation, .. } = self.clone();
+        OpenOptions { quotas, cache, cache_size, monitor, remote, validation, ..OpenOptions::default() }
     }
 }

@@ -4,6 +4,8 @@ use super::options::OpenOptions;
 use crate::blob::Blob;
 use crate::model::error::{Result, WithPath};
 use crate::model::path;
+use crate::model::url::without_secrets;
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 #[non_exhaustive]
 pub enum Source {
-    /// An archive, a pipe, a block device or a directory.
+    /// An archive, a pipe, a block device or a directory. With [`OpenOptions::remote`], it may be a URL.
     Path(PathBuf),
     /// An archive in a store of the caller's own.
     Blob(Arc<dyn Blob>),
@@ -24,18 +26,18 @@ impl Source {
     }
 
     /// What to call it in a message.
-    pub(crate) fn name(&self) -> &[u8] {
+    pub(crate) fn name(&self) -> Cow<'_, [u8]> {
         match self {
-            Source::Path(path) => path::bytes(path),
-            Source::Blob(blob) => blob.name(),
+            Source::Path(path) => without_secrets(path::bytes(path)),
+            Source::Blob(blob) => blob.name().into(),
         }
     }
 
     /// Its path, if it is a directory.
     pub(crate) fn as_directory(&self, options: &OpenOptions) -> Result<Option<&Path>> {
         match self {
-            Source::Path(path) if !options.means_stdin(path) => {
-                Ok(path.metadata().with_path(self.name())?.is_dir().then_some(path))
+            Source::Path(path) if !options.means_stdin(path) && options.remote_for(path).is_none() => {
+                Ok(path.metadata().with_path(&self.name())?.is_dir().then_some(path))
             }
             _ => Ok(None),
         }

@@ -2,6 +2,7 @@
 //!
 //! This is part of a stored format, which `docs/formats.md` describes.
 
+use super::announce::announce;
 use super::content::{Content, Opener};
 use super::entry::Entry;
 use super::members::Members;
@@ -40,6 +41,7 @@ pub fn of(members: &Members, monitor: &Monitor) -> Result<String> {
         }
         Ok(fields.0.finalize())
     };
+    let _announced = announce(members, entries.iter().map(Entry::id));
     let digests = read_many::in_best_order(&locations, || (Opener::new(members), vec![0; BUFFER]), digest_member)?;
     let whole = digests.into_iter().fold(Sha256::new(), Sha256::chain_update);
     Ok(sha256_text(whole.finalize()))

@@ -26,7 +26,7 @@ pub fn scan<T>(input: &Input, monitor: &Monitor, read: impl FnOnce(&mut dyn Stre
         stripe: Stripe::default(),
         next_block: 0,
     };
-    if budget::cores() == 1 || input.len() < 4 * STRIPE {
+    if budget::cores() == 1 || input.is_remote() || input.len() < 4 * STRIPE {
         drop(sender);
         return read(&mut stream);
     }

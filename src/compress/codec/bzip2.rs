@@ -53,6 +53,10 @@ pub fn open(input: &Input, point: &SeekPoint) -> io::Result<Box<dyn Decoder>> {
     Ok(Box::new(Block { stream, decoder: Decompress::new(false), has_ended: false }))
 }
 
+pub fn is_sound_point(point: &SeekPoint) -> bool {
+    (MAGIC_BITS..=LONGEST).contains(&(point.input.end - point.input.start))
+}
+
 impl Decoder for Block {
     fn memory(&self) -> usize {
         // The decoder has four bytes for each of a block's 900,000 symbols.

@@ -163,6 +163,10 @@ pub fn open(input: &Input, point: &SeekPoint, window: Vec<u8>) -> Box<dyn Decode
     Box::new(Blocks { walk, window, unread: Cursor::default() })
 }
 
+pub fn is_sound_point(point: &SeekPoint) -> bool {
+    Frame(point.parameters) == Frame::LEGACY || (16..=22).contains(&(point.parameters >> 8))
+}
+
 impl Decoder for Blocks {
     fn memory(&self) -> usize {
         self.window.capacity() + self.unread.get_ref().capacity()

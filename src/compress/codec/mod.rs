@@ -5,13 +5,12 @@ mod bzip2;
 pub mod gzip;
 mod lz4;
 mod xz;
-mod zstd;
+pub mod zstd;
 
 use super::decoder::Decoder;
-use super::feed::Feed;
+use super::feed::{Feed, Job};
 use super::format::Codec;
-use super::seek_table::SeekPoint;
-use super::seek_table::{SeekTable, SeekTableBuilder};
+use super::seek_table::{SeekPoint, SeekTable, SeekTableBuilder};
 use crate::blob::input::Input;
 use std::io;
 
@@ -37,18 +36,25 @@ pub(super) fn open(codec: Codec, input: &Input, point: &SeekPoint, window: Vec<u
     }
 }
 
-/// The seek table of a pack that this process has just written, and so need not decode. It holds `len` bytes of tar.
-pub fn table_of_pack(codec: Codec, input: &Input, len: u64) -> io::Result<Option<SeekTable>> {
-    let pieces = match codec {
-        Codec::Gzip => gzip::pieces_of_pack(input)?,
-        Codec::Zstd => zstd::pieces_of_pack(input),
-        _ => return Ok(None),
-    };
-    let mut table = SeekTableBuilder::new(input.len());
+/// Whether a decoder can safely be started at `point`, which comes from an index and not from a scan.
+pub fn is_sound_point(codec: Codec, point: &SeekPoint, input_len: u64) -> bool {
+    let is_in_input = point.input.start < point.input.end && codec.byte_at(point.input.start) < input_len;
+    is_in_input
+        && match codec {
+            Codec::Gzip => gzip::is_sound_point(point),
+            Codec::Zstd | Codec::Xz => true,
+            Codec::Bzip2 => bzip2::is_sound_point(point),
+            Codec::Lz4 => lz4::is_sound_point(point),
+        }
+}
+
+/// The seek table of a pack of `stored_len` bytes that this process has just made of `jobs`, and so need not decode.
+pub fn table_of_pack(codec: Codec, jobs: impl IntoIterator<Item = Job>, stored_len: u64) -> io::Result<SeekTable> {
+    let mut table = SeekTableBuilder::new(stored_len);
     let mut start = 0;
-    for piece in pieces {
-        table.push(SeekPoint { start, ..piece.point }, &[])?;
-        start += piece.len.unwrap_or_default();
+    for job in jobs {
+        table.push(SeekPoint { start, ..job.point }, &[])?;
+        start += job.len.unwrap_or_default();
     }
-    Ok((start == len).then(|| table.finish(codec, len, Vec::new(), true)))
+    Ok(table.finish(codec, start, Vec::new(), true))
 }

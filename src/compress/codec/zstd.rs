@@ -171,8 +171,20 @@ pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     }
 }
 
-/// The frames of a pack, found without decoding them.
-pub(super) fn pieces_of_pack(input: &Input) -> Vec<Job> {
+/// The jobs that [`scan`] makes of a pack, given the compressed length and the length of each of its `frames`.
+pub fn jobs_of_pack(frames: &[(u64, u64)]) -> Vec<Job> {
+    let mut jobs: Vec<Job> = Vec::new();
     let mut offset = 0;
-    std::iter::from_fn(|| next_job(input, &mut offset)).collect()
+    for &(stored_len, len) in frames {
+        let input = offset..offset + stored_len;
+        offset = input.end;
+        match jobs.last_mut() {
+            Some(Job { point, len: Some(so_far), .. }) if *so_far < SeekTableBuilder::SPACING => {
+                point.input.end = input.end;
+                *so_far += len;
+            }
+            _ => jobs.push(Job { point: SeekPoint::new(input, 0), len: Some(len), has_checksum: true }),
+        }
+    }
+    jobs
 }

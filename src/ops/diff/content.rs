@@ -2,11 +2,12 @@
 
 use super::change::Aspect;
 use crate::model::error::{Error, Result};
+use crate::model::trouble::is_own_trouble;
+use crate::model::url::without_secrets;
 use crate::model::{bytes, path};
 use crate::snapshot::Snapshot;
 use crate::snapshot::compare::{CompareError, Comparer};
-use crate::snapshot::content::Content;
-use crate::snapshot::content::Opener;
+use crate::snapshot::content::{Content, Opener};
 use crate::snapshot::read_many::{self, SideBySide};
 use crate::tree::Id;
 use crate::work::monitor::Monitor;
@@ -39,6 +40,8 @@ pub fn differing(a: &Snapshot, b: &Snapshot, pairs: Vec<(Id, Id)>) -> Result<Has
         differing = by_digests(a, b, &mem::take(&mut distinct))?;
         plan.locations.clear();
     }
+    let _of_a = a.announce_comparing(distinct.iter().map(|&(old, _)| old));
+    let _of_b = b.announce_comparing(distinct.iter().map(|&(_, new)| new));
     let start_thread = || (a.opener(), b.opener(), Comparer::default());
     let compare = |(of_a, of_b, comparer): &mut (Opener<'_>, Opener<'_>, Comparer), number: usize| {
         let (old, new) = distinct[number];
@@ -65,14 +68,14 @@ pub fn differing(a: &Snapshot, b: &Snapshot, pairs: Vec<(Id, Id)>) -> Result<Has
 }
 
 fn side_by_side(a: &Snapshot, b: &Snapshot, pairs: &[(Id, Id)]) -> SideBySide {
-    let locate = |&(old, new): &(Id, Id)| (a.entry(old).location(), b.entry(new).location());
+    let locate = |&(old, new): &(Id, Id)| (a.entry(old).location_to_compare(), b.entry(new).location_to_compare());
     let (of_a, of_b): (Vec<_>, Vec<_>) = pairs.iter().map(locate).unzip();
     SideBySide::new(&of_a, &of_b)
 }
 
 /// A file that may not be read is reported as that. Any other `error` ends the comparison.
 fn unless_denied(snapshot: &Snapshot, id: Id, error: io::Error) -> Result<Option<Aspect>> {
-    if error.kind() == ErrorKind::PermissionDenied {
+    if error.kind() == ErrorKind::PermissionDenied && !is_own_trouble(&error) {
         return Ok(Some(Aspect::Unreadable));
     }
     Err(read_error(snapshot, id, error))
@@ -80,7 +83,7 @@ fn unless_denied(snapshot: &Snapshot, id: Id, error: io::Error) -> Result<Option
 
 fn read_error(snapshot: &Snapshot, id: Id, error: io::Error) -> Error {
     let source = snapshot.locations().first().map_or(&b""[..], |source| path::bytes(source));
-    Error::io(&path::join(source, &snapshot.path_of(id)), error)
+    Error::io(&path::join(&without_secrets(source), &snapshot.path_of(id)), error)
 }
 
 /// Finds the `pairs` that differ by reading each side in its own order, and comparing digests.
@@ -103,6 +106,7 @@ fn by_digests(a: &Snapshot, b: &Snapshot, pairs: &[(Id, Id)]) -> Result<HashMap<
 /// Files of one length have equal digests if their bytes are equal, wherever each has its holes.
 pub fn digests(snapshot: &Snapshot, ids: &[Id]) -> Result<Vec<Option<[u8; 32]>>> {
     let locations: Vec<_> = ids.iter().map(|&id| snapshot.entry(id).location()).collect();
+    let _announced = snapshot.announce(ids.iter().copied());
     let start_thread = || (snapshot.opener(), vec![0; BUFFER]);
     read_many::in_best_order(&locations, start_thread, |(opener, buffer), number| {
         match opener.open(ids[number]).and_then(|content| digest(&content, buffer, snapshot.monitor())) {

@@ -109,15 +109,18 @@ pub fn patches<'a>(
     let is_of =
         |snapshot: &Snapshot, side: &Option<Side>| side.as_ref().is_none_or(|side| side.snapshot == snapshot.serial());
     let are_theirs = changes.iter().all(|change| is_of(a, &change.old) && is_of(b, &change.new));
-    if are_theirs {
-        let with_text = || changes.iter().filter(|change| shows_text(change));
-        a.expect_reads(with_text().filter_map(|change| Some(change.old.as_ref()?.id)));
-        b.expect_reads(with_text().filter_map(|change| Some(change.new.as_ref()?.id)));
-    }
+    let with_text = || changes.iter().filter(|change| are_theirs && shows_text(change));
+    let old_ids = || with_text().filter_map(|change| Some(change.old.as_ref()?.id));
+    let new_ids = || with_text().filter_map(|change| Some(change.new.as_ref()?.id));
+    a.expect_reads(old_ids());
+    b.expect_reads(new_ids());
+    let announced = [a.announce(old_ids()), b.announce(new_ids())];
     // A change of type and the changes below it are a group, in which the old must all go before the new can come.
     let mut group_end = 0;
     let mut group = Group::None;
     changes.iter().enumerate().map(move |(number, change)| {
+        // The plans last as long as the iterator.
+        let _ = &announced;
         if !are_theirs {
             return Err(Error::ForeignChanges);
         }

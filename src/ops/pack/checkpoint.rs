@@ -3,10 +3,12 @@
 use super::delta;
 use super::options::{PackOptions, PackReport};
 use super::output::{Destination, Output};
+use crate::blob::store::Remote;
 use crate::host;
 use crate::model::error::{Error, InvalidOption, Result, WithPath};
 use crate::model::path;
 use crate::model::record::{BaseReference, Text};
+use crate::model::url::{bucket_and_key, is_url, without_secrets};
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
 use std::path::Path;
@@ -22,20 +24,22 @@ const MEMBER_OVERHEAD: u64 = 2048;
 pub struct Base {
     snapshot: Snapshot,
     reference: BaseReference,
+    remote: Option<Remote>,
 }
 
 impl Base {
-    /// Opens the archive at `path`. Of the `options`, only the quotas, the caches and the monitor count.
+    /// Opens the archive at `path`. Of the `options`, only those count that say how to get at an archive: the quotas,
+    /// the caches, the monitor, the remote and the validation.
     pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Base> {
         let path = path.as_ref();
         let (snapshot, identity) = Snapshot::open_as_base(&path.into(), options)?;
+        let shown = without_secrets(path::bytes(path));
         if let Some(finding) = snapshot.incomplete_dump() {
-            return Err(Error::refused(path::bytes(path), finding.clone()));
+            return Err(Error::refused(&shown, finding.clone()));
         }
-        let name = snapshot.locations().first().and_then(|real| real.file_name());
-        let name = name.ok_or_else(|| Error::BaseNotBeside(path::bytes(path).to_vec()))?;
-        let reference = BaseReference { name: Text(name.as_encoded_bytes().to_vec()), identity };
-        Ok(Base { snapshot, reference })
+        let location = snapshot.locations().first().ok_or_else(|| Error::BaseNotBeside(shown.to_vec()))?;
+        let name = Text(path::split(path::bytes(location)).1.to_vec());
+        Ok(Base { snapshot, reference: BaseReference { name, identity }, remote: options.remote.clone() })
     }
 
     /// Whether the next archive should be whole, so that its chain stays quick to open.
@@ -48,8 +52,20 @@ impl Base {
     }
 }
 
-/// Fails unless `base` is a regular file, and `output` is or will be another one in the same directory.
-pub fn require_beside(base: &Path, output: &Path) -> Result<()> {
+/// Fails unless `output` is or will be another file in the directory of `base`, or another object under its prefix.
+pub fn require_beside(base: &Path, output: &Path, remote: Option<&Remote>) -> Result<()> {
+    let names = [base, output].map(path::bytes);
+    if remote.is_none() || !names.into_iter().any(is_url) {
+        return require_file_beside(base, output);
+    }
+    match names.map(bucket_and_key) {
+        [Some(one), Some(other)] if one == other => Err(Error::OutputIsBase(without_secrets(names[1]).into())),
+        [Some(one), Some(other)] if path::split(one).0 == path::split(other).0 => Ok(()),
+        _ => Err(Error::BaseNotBeside(without_secrets(names[0]).into())),
+    }
+}
+
+fn require_file_beside(base: &Path, output: &Path) -> Result<()> {
     let real_base = base.canonicalize().with_path(path::bytes(base))?;
     let real_output = host::real_path(output).with_path(path::bytes(output))?;
     if real_base.is_dir() {
@@ -65,7 +81,7 @@ pub fn require_beside(base: &Path, output: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes what `snapshot` has other than `base` to the file `output`, which must be in the same directory as `base`.
+/// Writes what `snapshot` has other than `base` to the file or the URL `output`, which must be beside `base`.
 ///
 /// [`Snapshot::open`] opens the result as the very tree that [`pack`](crate::pack) would have written. When the chain
 /// has grown long, a whole archive is written instead, and [`PackReport::base`] is `None`. If both were opened with a
@@ -96,8 +112,8 @@ pub fn checkpoint(
     if options.strict {
         return Err(InvalidOption::StrictCheckpoint.into());
     }
-    require_beside(&base.snapshot.locations()[0], output.as_ref())?;
-    let destination = Destination::new(Output::File(output.as_ref()))?;
+    require_beside(&base.snapshot.locations()[0], output.as_ref(), base.remote.as_ref())?;
+    let destination = Destination::new(Output::named(output.as_ref(), base.remote.as_ref()))?;
     destination.require_not_among(base.snapshot.bases())?;
     if base.is_chain_complete() {
         return super::write(snapshot, destination, options, |_| Ok(()));

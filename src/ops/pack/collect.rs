@@ -7,10 +7,12 @@ use super::output::Sink;
 use super::pieces::{Maker, Piece};
 use super::plan::{Plan, omitted_path};
 use super::tasks::{self, OpenFile, Reading, Task};
+use crate::compress::appendix;
 use crate::index::file_cache::Row;
+use crate::model::error::WithPath;
 use crate::model::record::{PackRecord, Text};
 use crate::model::warning::{Warning, WarningCode};
-use crate::snapshot::open::written::TarWatcher;
+use crate::snapshot::open::written::{Indexes, PendingIndex, TarWatcher};
 use crate::snapshot::read_many;
 use crate::tar::write;
 use crate::tree::Id;
@@ -36,6 +38,8 @@ pub struct Written {
     pub report: PackReport,
     /// Where the bytes of live files are in it, for the file cache.
     pub cache_rows: Vec<Row>,
+    /// Its entry for the index cache, if one was wanted.
+    pub index: Option<PendingIndex>,
 }
 
 pub fn write(
@@ -63,6 +67,7 @@ pub fn write(
     let mut maker = Maker::new(plan, buffers);
     let new_maker = || Maker::new(plan, buffers);
     plan.snapshot.expect_reads(plan.members().filter(|&id| plan.has_data(id)));
+    let _announced = plan.snapshot.announce(plan.members().filter(|&id| plan.has_data(id)));
     read_many::in_given_order(tasks::all(plan), options.threads, new_maker, Maker::make, |piece| {
         let mut pending = VecDeque::from(collector.take(piece?)?);
         while let Some(task) = pending.pop_front() {
@@ -80,6 +85,7 @@ pub fn write(
         collector.take(maker.make(Task::Trailer(bytes))?)?;
     }
     collector.emit(&collector.framing.trailer(), 0)?;
+    let index = collector.append_index()?;
     let Collector { mut report, digest, lost, cache_rows, .. } = collector;
     report.remarks.extend(plan.warnings.iter().cloned().chain(lost.into_iter().map(|(_, warning)| warning)));
     report.remarks.sort_by(|one, other| one.path.cmp(&other.path));
@@ -87,7 +93,7 @@ pub fn write(
     let exceptions = plan.late_record.lineage.whiteouts.as_ref();
     report.removed = (plan.whiteouts.len() + exceptions.map_or(0, |exceptions| exceptions.removed.len())) as u64;
     report.base = plan.record.lineage.base.as_ref().map(|base| base.name.0.clone());
-    Ok(Written { report, cache_rows })
+    Ok(Written { report, cache_rows, index })
 }
 
 impl<'a> Collector<'a, '_> {
@@ -133,6 +139,17 @@ impl<'a> Collector<'a, '_> {
         self.watcher.take_output(bytes);
         self.report.output_size += bytes.len() as u64;
         Ok(self.sink.write(bytes, read)?)
+    }
+
+    /// Ends the file with its portable index, if it is to have one. Returns its entry for the cache.
+    fn append_index(&mut self) -> Result<Option<PendingIndex>, AttemptError> {
+        let table = self.framing.seek_table(self.report.output_size).with_path(b"indexing")?;
+        let codec = table.codec;
+        let Indexes { portable, for_cache } = self.watcher.finish(table);
+        if let Some((codec, portable)) = codec.zip(portable) {
+            self.emit(&appendix::encode(codec, &portable), 0)?;
+        }
+        Ok(for_cache)
     }
 
     /// Judges a long file, all of which has been read. Most of it has been written too.

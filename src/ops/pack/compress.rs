@@ -1,7 +1,10 @@
 //! Compressing each piece on its own, as DEFLATE blocks that end in a full flush, or as one zstd frame.
 
 use super::filling::Filling;
+use crate::compress::codec;
 use crate::compress::codec::gzip::pieces::{self, PieceTable};
+use crate::compress::format::Codec;
+use crate::compress::seek_table::SeekTable;
 use crate::model::error::{InvalidOption, Result};
 use sirocco::Format;
 use sirocco::deflate::{Encoder, Flush, Level, compress_bound};
@@ -43,27 +46,47 @@ pub struct Compressed {
     crc: u32,
 }
 
-/// What goes around the pieces. Only gzip has anything there.
-pub struct Framing(Option<PieceTable>);
+/// What goes around the pieces, and where each of them lies.
+pub enum Framing {
+    Plain,
+    Gzip(PieceTable),
+    /// The compressed length and the length of each frame. zstd needs nothing around them.
+    Zstd(Vec<(u64, u64)>),
+}
 
 impl Framing {
     pub fn new(compression: Compression) -> Self {
-        Framing((compression == Compression::Gzip).then(PieceTable::default))
+        match compression {
+            Compression::None => Framing::Plain,
+            Compression::Gzip => Framing::Gzip(PieceTable::default()),
+            Compression::Zstd => Framing::Zstd(Vec::new()),
+        }
     }
 
     pub fn header(&self) -> &'static [u8] {
-        if self.0.is_some() { &pieces::HEADER } else { &[] }
+        if matches!(self, Framing::Gzip(_)) { &pieces::HEADER } else { &[] }
     }
 
     /// Notes the next piece, which holds `len` bytes of the tar.
     pub fn add(&mut self, piece: &Compressed, len: usize) {
-        if let Some(table) = &mut self.0 {
-            table.push(piece.bytes.len, len, piece.crc);
+        match self {
+            Framing::Plain => {}
+            Framing::Gzip(table) => table.push(piece.bytes.len, len, piece.crc),
+            Framing::Zstd(frames) => frames.push((piece.bytes.len as u64, len as u64)),
         }
     }
 
     pub fn trailer(&self) -> Vec<u8> {
-        self.0.as_ref().map(PieceTable::trailer).unwrap_or_default()
+        if let Framing::Gzip(table) = self { table.trailer() } else { Vec::new() }
+    }
+
+    /// The seek table that a scan would give for the file, which is `stored_len` bytes long.
+    pub fn seek_table(&self, stored_len: u64) -> io::Result<SeekTable> {
+        match self {
+            Framing::Plain => Ok(SeekTable::plain(stored_len)),
+            Framing::Gzip(table) => codec::table_of_pack(Codec::Gzip, table.jobs(), stored_len),
+            Framing::Zstd(frames) => codec::table_of_pack(Codec::Zstd, codec::zstd::jobs_of_pack(frames), stored_len),
+        }
     }
 }
 

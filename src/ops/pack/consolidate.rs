@@ -4,26 +4,25 @@ use super::compress::Compression;
 use super::options::{PackOptions, PackReport};
 use super::output::{Destination, Output};
 use crate::compress::format::Codec;
-use crate::host;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::path;
 use crate::model::preserve::Preserve;
 use crate::model::record::Consolidation;
+use crate::model::url::without_secrets;
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
-use std::fs::File;
-use std::os::fd::AsFd;
 use std::path::Path;
 
 /// Replaces the checkpoint at `path`, in one step, by a whole archive of the same tree. Later checkpoints still open.
 ///
-/// It returns `None` if the archive is whole already. Of the `options`, only the quotas, the caches and the monitor
-/// count.
+/// It returns `None` if the archive is whole already. Of the `options`, only those count that do for
+/// [`Base::open`](crate::Base::open).
 pub fn consolidate(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Option<PackReport>> {
     let path = path.as_ref();
-    let name = path::bytes(path);
+    let name = &*without_secrets(path::bytes(path));
+    let remote = options.remote_for(path);
     let impossible = |cause: String| Error::CannotConsolidate { path: name.to_vec(), cause };
-    if !path.metadata().with_path(name)?.is_file() {
+    if remote.is_none() && !path.metadata().with_path(name)?.is_file() {
         return Err(impossible("it is not a regular file".into()));
     }
     let (snapshot, identity) = Snapshot::open_as_base(&path.into(), options)?;
@@ -37,13 +36,14 @@ pub fn consolidate(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Opti
         Some(other) => return Err(impossible(format!("it is compressed with {}, which is only read", other.name()))),
     };
     // The checkpoint has been normalized as far as it was meant to be.
-    let options = PackOptions { compression, preserve: Preserve::ALL, quotas: options.quotas, ..Default::default() };
+    let pack_options =
+        PackOptions { compression, preserve: Preserve::ALL, quotas: options.quotas, ..Default::default() };
+    let mut destination = Destination::new(Output::named(path, remote))?;
+    if remote.is_none() {
+        destination = destination.like(path)?;
+    }
     let consolidation = Consolidation { identity, tree: snapshot.tree_digest()? };
-    let old_file = File::open(path).with_path(name)?;
-    let meta = host::meta(&rustix::fs::fstat(&old_file).with_path(name)?);
-    let xattrs = host::xattr::read_open(old_file.as_fd()).with_path(name)?;
-    let destination = Destination::new(Output::File(path))?.like(meta, xattrs);
-    let report = super::write(&snapshot, destination, &options, |plan| {
+    let report = super::write(&snapshot, destination, &pack_options, |plan| {
         plan.record.lineage.consolidates = Some(consolidation.clone());
         // These are about links that lead outside, and were given when the checkpoint was made.
         plan.warnings.clear();

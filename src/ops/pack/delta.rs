@@ -93,11 +93,16 @@ fn compare_all(plan: &Plan<'_>, base: &Snapshot, members: &[Id], counterparts: &
         (new.kind() == old.kind() && new.size() == old.size() && !old.is_implied()).then_some((id, old.id()))
     };
     let pairs: Vec<(Id, Id)> = members.iter().filter_map(may_be_unchanged).collect();
-    let locate = |&(new, old): &(Id, Id)| {
-        let (new, old) = (snapshot.entry(new), base.entry(old));
-        let is_read = plan.has_data(new.id()) && !new.is_known_to_equal(&old);
-        if is_read { (new.location(), old.location()) } else { (Location::default(), Location::default()) }
+    let is_read =
+        |&(new, old): &(Id, Id)| plan.has_data(new) && !snapshot.entry(new).is_known_to_equal(&base.entry(old));
+    let locate = |pair: &(Id, Id)| match *pair {
+        (new, old) if is_read(pair) => {
+            (snapshot.entry(new).location_to_compare(), base.entry(old).location_to_compare())
+        }
+        _ => (Location::default(), Location::default()),
     };
+    let _of_source = snapshot.announce_comparing(pairs.iter().copied().filter(is_read).map(|(new, _)| new));
+    let _of_base = base.announce_comparing(pairs.iter().copied().filter(is_read).map(|(_, old)| old));
     let (in_source, in_base): (Vec<_>, Vec<_>) = pairs.iter().map(locate).unzip();
     snapshot.monitor().expect("comparing", in_source.iter().map(|file| file.len).fold(0, u64::saturating_add));
     let order = SideBySide::new(&in_source, &in_base);

@@ -1,6 +1,6 @@
 //! Writing a snapshot as a normalized archive whose bytes depend on the tree alone.
 
-mod attempt;
+pub mod attempt;
 pub mod checkpoint;
 mod collect;
 pub mod compress;
@@ -11,14 +11,15 @@ mod normalize;
 pub mod options;
 pub mod output;
 mod pieces;
-mod plan;
+pub mod plan;
 mod tasks;
 
 use crate::blob::Blob;
 use crate::index::file_cache::Row;
 use crate::model::error::{Error, Result};
 use crate::snapshot::Snapshot;
-use crate::snapshot::open::written::{self, PendingIndex};
+use crate::snapshot::open::archive;
+use crate::snapshot::open::written::{self, PendingIndex, Wanted};
 use attempt::{AttemptError, Chance, TRIES};
 use compress::Compression;
 use hashbrown::HashMap;
@@ -60,29 +61,32 @@ fn write(
     destination.require_not_among(snapshot.bases())?;
     let mut lost = HashMap::new();
     let mut tries = 0;
-    let (written, index) = loop {
+    let written = loop {
         tries += 1;
         let mut plan = Plan::new(snapshot, options, destination.path(), &mut lost)?;
         adjust(&mut plan)?;
         plan.choose_carrier();
         let chance = Chance { can_start_over: destination.is_atomic(), reads_again: tries < TRIES };
-        // A plain tar is as quick to scan later.
-        let may_be_indexed = destination.is_atomic() && options.compression != Compression::None;
-        let is_indexed = may_be_indexed
+        // A plain tar is as quick to scan later, and `tar -r` would leave an index at its end stale.
+        let is_compressed = options.compression != Compression::None;
+        let is_cached = is_compressed
+            && destination.is_new_file()
             && snapshot.cache_directory().is_some()
-            && written::is_worth_indexing(plan.member_count(), plan.size);
-        let (attempt, index) = written::watch(is_indexed.then_some(options.quotas), |watcher| {
+            && archive::is_worth_caching(plan.member_count(), plan.size);
+        let wanted =
+            Wanted { portable: is_compressed && options.index, cached_for: is_cached.then_some(options.quotas) };
+        let attempt = written::watch(wanted, |watcher| {
             destination.write(snapshot.monitor(), |sink| collect::write(&plan, sink, chance, watcher))
         });
         match attempt {
-            Ok(written) => break (written, index),
+            Ok(written) => break written,
             Err(AttemptError::Failed(error)) => return Err(error),
             // This ends: past the first few tries, each leaves out at least one more member.
             Err(AttemptError::StartOver { lost: more, .. }) if chance.can_start_over => lost.extend(more),
             Err(AttemptError::StartOver { cause, .. }) => return Err(Error::SourceChanged(cause)),
         }
     };
-    remember(snapshot, &destination, written.cache_rows, index);
+    remember(snapshot, &destination, written.cache_rows, written.index);
     Ok(written.report)
 }
 

@@ -36,6 +36,8 @@ pub struct PackOptions {
     pub strict: bool,
     /// Compute the SHA-256 of the uncompressed tar.
     pub digest: bool,
+    /// End a compressed archive with its portable index, as is the default.
+    pub index: bool,
     /// How much the archive may hold.
     pub quotas: Quotas,
     /// Threads that read and compress, or `None` for one a core, within the [`Budget`](crate::Budget).
@@ -55,6 +57,7 @@ impl Default for PackOptions {
             outside_links: OutsideLinks::Keep,
             strict: false,
             digest: false,
+            index: true,
             quotas: Quotas::default(),
             threads: None,
             on_change: OnChange::Keep,

@@ -1,12 +1,15 @@
-//! Where the archive goes: a file that appears whole or not at all, or a stream.
+//! Where the archive goes: a file or an object that appears whole or not at all, or a stream.
 
 use super::attempt::AttemptError;
 use crate::blob::file::FileBlob;
+use crate::blob::store::{Remote, Upload};
 use crate::host::{self, FileState, NewFile};
 use crate::model::acl::{self, Acl};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::member::{Meta, Xattrs};
 use crate::model::path;
+use crate::model::remote_error::RemoteError;
+use crate::model::url::{is_url, without_secrets};
 use crate::work::monitor::Monitor;
 use rustix::fs::{Advice, Mode, XattrFlags};
 use rustix::io::Errno;
@@ -27,14 +30,26 @@ pub enum Output<'a> {
     Stdout,
     /// Any stream. If the pack fails, what it got has no end marker.
     Stream(&'a mut dyn Write),
+    /// The object at this `s3://` URL, which is uploaded as it is made, and appears whole or not at all.
+    Url(&'a Path, &'a Remote),
+}
+
+impl<'a> Output<'a> {
+    /// The file or, if there is a `remote` and it is a URL, the object that has this `name`.
+    pub fn named(name: &'a Path, remote: Option<&'a Remote>) -> Output<'a> {
+        match remote {
+            Some(remote) if is_url(path::bytes(name)) => Output::Url(name, remote),
+            _ => Output::File(name),
+        }
+    }
 }
 
 pub struct Destination<'a> {
     name: Vec<u8>,
-    /// Its real path, by which it is left out of a source that holds it.
+    /// Its URL, or its real path, by which it is left out of a source that holds it.
     path: Option<PathBuf>,
     way: Way<'a>,
-    /// The attributes of the file that is replaced, if the new one is to get its owner, its mode and its ACL.
+    /// The attributes of another file, if the new one is to get its owner, its mode and its ACL.
     like: Option<(Meta, Xattrs)>,
     /// The state in which it was published.
     written: Option<FileState>,
@@ -45,6 +60,8 @@ enum Way<'a> {
     Atomic(OwnedFd, Vec<u8>),
     /// The stream and, if it is a file, another descriptor of that.
     Direct(Box<dyn Write + 'a>, Option<File>),
+    /// The way to the server, and the URL.
+    Upload(&'a Remote, &'a [u8]),
 }
 
 impl<'a> Destination<'a> {
@@ -59,6 +76,12 @@ impl<'a> Destination<'a> {
         let given = match output {
             Output::Stream(stream) => {
                 return Ok(Destination::of(b"the output", None, Way::Direct(Box::new(stream), None)));
+            }
+            Output::Url(url, remote) => {
+                let name = without_secrets(path::bytes(url));
+                // This sends nothing, and refuses a URL that is wrong before any work is done.
+                remote.0.create(path::bytes(url), &Monitor::default()).with_path(&name)?;
+                return Ok(Destination::of(&name, Some(url.into()), Way::Upload(remote, path::bytes(url))));
             }
             Output::File(given) => given,
             Output::Stdout if host::sys::stdout_was_closed() => {
@@ -85,9 +108,14 @@ impl<'a> Destination<'a> {
         Destination { name: name.to_vec(), path, way, like: None, written: None }
     }
 
-    /// The same, for a file that is to get the owner, the mode and the ACL of another in place of being private.
-    pub fn like(self, meta: Meta, xattrs: Xattrs) -> Self {
-        Destination { like: Some((meta, xattrs)), ..self }
+    /// The same, for a file that is to get the owner, the mode and the ACL of the file `model` in place of being
+    /// private.
+    pub fn like(self, model: &Path) -> Result<Self> {
+        let attributes = || {
+            let file = File::open(model)?;
+            io::Result::Ok((host::meta(&rustix::fs::fstat(&file)?), host::xattr::read_open(file.as_fd())?))
+        };
+        Ok(Destination { like: Some(attributes().with_path(path::bytes(model))?), ..self })
     }
 
     /// Fails if it is one of the `bases` of a checkpoint.
@@ -107,7 +135,13 @@ impl<'a> Destination<'a> {
         self.path.as_deref()
     }
 
+    /// Whether what has been written can be taken back.
     pub fn is_atomic(&self) -> bool {
+        !matches!(self.way, Way::Direct(..))
+    }
+
+    /// Whether it becomes a regular file of this machine.
+    pub fn is_new_file(&self) -> bool {
         matches!(self.way, Way::Atomic(..))
     }
 
@@ -125,6 +159,12 @@ impl<'a> Destination<'a> {
                 // Closing any descriptor of a file brings up the errors of the writes to it.
                 file.take().map_or(Ok(()), host::close).with_path(name)?;
                 Ok(filled)
+            }
+            Way::Upload(remote, url) => {
+                let mut upload = remote.0.create(url, monitor).with_path(name)?;
+                let filled = fill(&mut Sink { name, monitor, stream: &mut upload, file: None, unsynced: 0..0 });
+                let finished = filled.and_then(|filled| Ok(upload.finish().map(|()| filled).with_path(name)?));
+                finished.map_err(|error| abandon(&mut *upload, name, error))
             }
             Way::Atomic(dir, file_name) => {
                 let new = NewFile::create(dir.as_fd()).with_path(name)?;
@@ -144,6 +184,17 @@ impl<'a> Destination<'a> {
             }
         }
     }
+}
+
+/// Removes what has been sent of the `upload` to `name`, which has met `error`. Returns the error to report.
+fn abandon(upload: &mut dyn Upload, name: &[u8], error: AttemptError) -> AttemptError {
+    let Err(id) = upload.abandon() else { return error };
+    let cause = match error {
+        AttemptError::Failed(Error::Io { path, error }) if path == name => error.to_string(),
+        AttemptError::Failed(error) => error.to_string(),
+        AttemptError::StartOver { cause, .. } => Error::SourceChanged(cause).to_string(),
+    };
+    Error::io(name, RemoteError::PartsLeft { cause, id }.into()).into()
 }
 
 /// Gives `file` the owner and the mode in `meta`, and any ACL in `xattrs`. If it cannot have the owner, it stays

@@ -10,10 +10,10 @@ use crate::model::path;
 use crate::snapshot::Snapshot;
 use crate::snapshot::entry::Entry;
 use crate::snapshot::open::chain;
+use crate::snapshot::open::opened::Trust;
 use crate::tree::{Id, TOP};
 use hashbrown::HashSet;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The error that refuses the whole restore.
 pub fn refusal(plan: &Plan<'_>, obstacle: Obstacle) -> Error {
@@ -28,6 +28,9 @@ pub fn require_whole_snapshot(plan: &Plan<'_>) -> Result<()> {
     }
     if let Some(finding) = plan.snapshot.incomplete_dump() {
         return Err(refusal(plan, Obstacle::IncompleteDump(Box::new(finding.clone()))));
+    }
+    if plan.snapshot.trust() == Trust::FoundIndex {
+        return Err(refusal(plan, Obstacle::FoundIndex));
     }
     if plan.snapshot.is_salvaged() {
         return Err(refusal(plan, Obstacle::Salvaged));

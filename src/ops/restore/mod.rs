@@ -9,7 +9,7 @@ mod lock;
 mod opened_up;
 pub mod options;
 mod owners;
-mod plan;
+pub mod plan;
 mod replace;
 pub mod report;
 mod summarize;

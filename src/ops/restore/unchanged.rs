@@ -77,9 +77,10 @@ fn compare_all(plan: &Plan<'_>, top: BorrowedFd<'_>, ids: Vec<Id>) -> Result<Vec
         }
         places.push(place);
     }
-    let locate =
-        |&id: &Id| if known_alike(plan, id).is_some() { Location::default() } else { snapshot.entry(id).location() };
+    let is_read = |&id: &Id| known_alike(plan, id).is_none();
+    let locate = |id: &Id| if is_read(id) { snapshot.entry(*id).location_to_compare() } else { Location::default() };
     let locations: Vec<_> = distinct.iter().map(locate).collect();
+    let _announced = snapshot.announce_comparing(distinct.iter().copied().filter(is_read));
     snapshot.monitor().expect("comparing", locations.iter().map(|file| file.len).fold(0, u64::saturating_add));
     let compare = |inspector: &mut Inspector<'_>, number: usize| inspector.compare(distinct[number]);
     let results = read_many::in_best_order(&locations, || Inspector::new(plan, top), compare)?;

@@ -1,9 +1,12 @@
-//! Opening an archive, or a stack of layers: from the cached index, or else by a scan.
+//! Opening an archive, or a stack of layers: by its portable index, from the cache, or else by a scan.
 
-use super::opened::{Context, Opened};
+use super::audit;
+use super::by_index::{self, Indexed};
+use super::opened::{Context, Opened, Trust};
 use super::part::Part;
 use super::scan::{self, ScanResult};
 use super::validate::{Pass, Stacking};
+use crate::blob::identity::{BlobKey, Identity};
 use crate::compress::decompressed::Decompressed;
 use crate::compress::seek_table::SeekTable;
 use crate::compress::spill::Spill;
@@ -20,13 +23,14 @@ use crate::snapshot::options::OpenOptions;
 use crate::snapshot::select;
 use crate::snapshot::source::Source;
 use crate::work::monitor::Monitor;
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A scan is worth caching from this many members, this many bytes decoded or hashed, or this much time.
-pub const MANY_MEMBERS: u64 = 20_000;
-pub const MANY_BYTES: u64 = 8 << 20;
+const MANY_MEMBERS: u64 = 20_000;
+const MANY_BYTES: u64 = 8 << 20;
 const LONG_TIME: Duration = Duration::from_millis(50);
 
 /// Opens the archive `source` with the layers that the options put on it.
@@ -48,7 +52,7 @@ pub fn open_stack(source: &Source, context: &Context<'_>) -> Result<Opened> {
     let stripping = Context { strip_components: options.strip_components, ..context.clone() };
     let stripped = open_layers(&parts, None, &stripping)?;
     // A clash may be among members that no path picks.
-    Ok(if stripped.require_accepted(source.name(), options).is_ok() { stripped } else { as_stored })
+    Ok(if stripped.require_accepted(&source.name(), options).is_ok() { stripped } else { as_stored })
 }
 
 /// Opens `archive` by itself. Of a checkpoint, that gives only what it stores, whiteouts and all.
@@ -72,16 +76,50 @@ fn open_parts(
 ) -> Result<Opened> {
     let options = context.options;
     let pass = Pass::new(stacking, context);
-    let directory = options.cache.as_deref().filter(|_| !context.purpose.is_check());
-    let entry = directory.zip(directory.and_then(|_| key(parts, &pass)));
-    let cached = entry.as_ref().and_then(|(directory, key)| load(directory, key, parts, &pass));
+    if context.purpose.is_check() {
+        return Ok(assemble(parts, audit::scan(parts, &pass, options)?, &[], context, make_store));
+    }
+    let mut unused_indexes = Vec::new();
+    let mut opened = match by_index::scan(parts, &pass, options, &mut unused_indexes)? {
+        Some(Indexed { parts, scanned, trust }) => {
+            let keys = keys_by_index(&parts, &pass, options);
+            Opened { trust, ..assemble(&parts, scanned, &keys, context, make_store) }
+        }
+        None => open_in_full(parts, &pass, context, make_store)?,
+    };
+    unused_indexes.into_iter().for_each(|finding| opened.findings.push(finding));
+    Ok(opened)
+}
+
+/// What the cache of unchanged files may know `parts` by. What rests on an index is kept apart from all else there.
+fn keys_by_index(parts: &[Part], pass: &Pass, options: &OpenOptions) -> Vec<BlobKey> {
+    let may_be_known = options.cache.is_some() && are_settled(parts);
+    let identities = key(parts, pass).filter(|_| may_be_known).into_iter().flat_map(|key| key.identities);
+    identities.map(|identity| identity.of_member(b"/by its index").key()).collect()
+}
+
+fn are_settled(parts: &[Part]) -> bool {
+    parts.iter().all(|part| part.input.blob().is_settled())
+}
+
+/// Opens `parts` from the cache, or else by reading them through.
+fn open_in_full(
+    parts: &[Part],
+    pass: &Pass,
+    context: &Context<'_>,
+    make_store: impl FnOnce(Vec<Decompressed>) -> Store,
+) -> Result<Opened> {
+    let options = context.options;
+    let directory = options.cache.as_deref();
+    let entry = directory.zip(directory.and_then(|_| key(parts, pass)));
+    let cached = entry.as_ref().and_then(|(directory, key)| load(directory, key, parts, pass));
     // This has to be asked before anything is read.
-    let entry = entry.filter(|_| cached.is_some() || parts.iter().all(|part| part.input.blob().is_settled()));
-    let (scanned, is_worth_saving) = match cached {
+    let entry = entry.filter(|_| cached.is_some() || are_settled(parts));
+    let (mut scanned, is_worth_saving) = match cached {
         Some(cached) => (cached, false),
         None => {
             let started = Instant::now();
-            let scanned = scan::scan(parts, &pass)?;
+            let scanned = scan::scan(parts, pass)?;
             let was_costly = was_costly(&scanned.index, parts, started.elapsed());
             if was_costly {
                 host::sys::release_memory();
@@ -90,38 +128,54 @@ fn open_parts(
         }
     };
 
-    let Index { tree, seek_tables, findings, accounts, record, identity_as_base } = scanned.index;
-    let tree = Arc::new(tree);
-    let seek_tables: Vec<_> = seek_tables.into_iter().map(Arc::new).collect();
-    let mut streams = Vec::new();
-    for ((part, table), spill) in parts.iter().zip(&seek_tables).zip(scanned.spills) {
-        streams.push(Decompressed::new(&part.input, table.clone(), spill, &context.cache));
-    }
-    for (stream, identity) in streams.iter_mut().zip(entry.iter().flat_map(|(_, key)| &key.identities)) {
-        stream.key = identity.key();
-    }
-    let unsaved_index = entry.filter(|_| may_be_cached(&findings, options)).map(|(directory, key)| UnsavedIndex {
+    let keys: Vec<_> = entry.iter().flat_map(|(_, key)| &key.identities).map(Identity::key).collect();
+    let accounts = mem::take(&mut scanned.index.accounts);
+    let mut opened = assemble(parts, scanned, &keys, context, make_store);
+    let entry = entry.filter(|_| may_be_cached(&opened.findings, options));
+    opened.unsaved_index = entry.map(|(directory, key)| UnsavedIndex {
         directory: directory.into(),
         key,
-        tree: tree.clone(),
-        seek_tables,
-        findings: findings.clone(),
+        tree: opened.members.tree.clone(),
+        seek_tables: opened.members.streams().iter().map(Decompressed::shared_table).collect(),
+        findings: opened.findings.clone(),
         accounts,
-        record: record.clone(),
-        identity_as_base: identity_as_base.clone(),
+        record: opened.record.clone(),
+        identity_as_base: opened.identity_as_base.clone(),
         is_worth_saving,
     });
-    Ok(Opened {
-        members: Members::new(tree, make_store(streams), context.roots.clone(), Vec::new()),
+    Ok(opened)
+}
+
+/// Ties what was `scanned` to the bytes of its `parts`. Those are known by `keys`, unless there are none.
+fn assemble(
+    parts: &[Part],
+    scanned: ScanResult,
+    keys: &[BlobKey],
+    context: &Context<'_>,
+    make_store: impl FnOnce(Vec<Decompressed>) -> Store,
+) -> Opened {
+    let Index { tree, seek_tables, findings, record, identity_as_base, .. } = scanned.index;
+    let mut streams = Vec::new();
+    for ((part, table), spill) in parts.iter().zip(seek_tables).zip(scanned.spills) {
+        let mut stream = Decompressed::new(&part.input, Arc::new(table), spill, &context.cache);
+        stream.claims = part.index.as_ref().map(|index| index.claims());
+        streams.push(stream);
+    }
+    for (stream, &key) in streams.iter_mut().zip(keys) {
+        stream.key = key;
+    }
+    Opened {
+        members: Members::new(Arc::new(tree), make_store(streams), context.roots.clone(), Vec::new()),
         findings,
         record,
-        locations: parts.iter().filter_map(|part| part.input.blob().path()).map(PathBuf::from).collect(),
+        locations: parts.iter().filter_map(Part::location).map(PathBuf::from).collect(),
+        trust: Trust::Full,
         git_ignores: None,
-        awaits_stripping: context.strip_components != options.strip_components,
+        awaits_stripping: context.strip_components != context.options.strip_components,
         is_one_file: false,
-        unsaved_index,
+        unsaved_index: None,
         identity_as_base,
-    })
+    }
 }
 
 /// What the cache knows a scan of `parts` by, if each of them can be known again.
@@ -136,13 +190,19 @@ fn load(directory: &Path, key: &Key, parts: &[Part], pass: &Pass) -> Option<Scan
     let parts = parts.to_vec();
     let pass = Pass { monitor: Monitor::default(), keeps_long_segments: false, ..pass.clone() };
     let rescan = move || Some(scan::scan(&parts, &pass).ok()?.index);
-    Some(ScanResult { index: crate::index::load::load(directory, key, rescan)?, spills })
+    Some(ScanResult { index: crate::index::load::load(directory, key, rescan)?, spills, recordings: Vec::new() })
 }
 
 fn was_costly(index: &Index, parts: &[Part], took: Duration) -> bool {
     let was_read_through = |(table, part): &(&SeekTable, &Part)| table.codec.is_some() || part.digests.is_some();
     let bytes: u64 = index.seek_tables.iter().zip(parts).filter(was_read_through).map(|(table, _)| table.len).sum();
-    index.tree.summary.members >= MANY_MEMBERS || bytes >= MANY_BYTES || took >= LONG_TIME
+    let is_remote = parts.iter().any(|part| part.input.is_remote());
+    is_remote || is_worth_caching(index.tree.summary.members, bytes) || took >= LONG_TIME
+}
+
+/// Whether the index of a local archive is worth caching, if it has so many `members` and so many `bytes` to decode.
+pub fn is_worth_caching(members: u64, bytes: u64) -> bool {
+    members >= MANY_MEMBERS || bytes >= MANY_BYTES
 }
 
 fn may_be_cached(findings: &Findings, options: &OpenOptions) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Each archive of a chain is scanned and cached by itself, like any other. Its tree is then a revision of its base's.
 
-use super::opened::{Context, Opened, Purpose};
+use super::opened::{Context, Opened, Purpose, Trust};
 use super::part::Part;
 use super::{archive, digest};
 use crate::compress::cache::BlockCache;
@@ -10,8 +10,7 @@ use crate::compress::decompressed::Decompressed;
 use crate::model::code::{Code, Severity};
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Findings};
-use crate::model::limits;
-use crate::model::limits::Quotas;
+use crate::model::limits::{self, Quotas};
 use crate::model::path::{self, Escaped};
 use crate::model::record::{BaseReference, PackRecord};
 use crate::snapshot::members::{Members, Store};
@@ -21,15 +20,16 @@ use crate::tree::Tree;
 use crate::tree::build::Builder;
 use crate::tree::revise::{self, Changes};
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::iter;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-/// The archives that have been opened as parts of chains, by their paths. Snapshots that share these share memory.
+/// The archives that have been opened as parts of chains, by their paths or URLs. Snapshots that share these share
+/// memory.
 #[derive(Default)]
 pub struct Chains {
-    links: HashMap<PathBuf, Arc<Link>>,
+    links: HashMap<OsString, Arc<Link>>,
 }
 
 /// One archive of a chain, and the whole tree as of that archive.
@@ -41,6 +41,8 @@ struct Link {
     stream: Decompressed,
     path: Option<PathBuf>,
     identity: String,
+    /// The weakest of its own and its bases'.
+    trust: Trust,
     /// Those about this archive, and the errors in its bases.
     findings: Findings,
     record: PackRecord,
@@ -89,7 +91,7 @@ impl Chains {
     }
 
     fn find(&self, part: &Part) -> Option<Arc<Link>> {
-        self.links.get(part.input.blob().path()?).cloned()
+        self.links.get(part.location()?.as_os_str()).cloned()
     }
 
     /// Goes down from `tip` to an archive that is whole or is known already, and then back up.
@@ -116,7 +118,7 @@ impl Chains {
         }
         for scanned in chain.into_iter().rev() {
             let link = Arc::new(Link::new(scanned, below, context).map_err(|finding| Error::refused(&name, finding))?);
-            self.links.extend(link.path.clone().map(|path| (path, link.clone())));
+            self.links.extend(link.path.clone().map(|path| (path.into(), link.clone())));
             below = Some(link);
         }
         Ok(below.expect("the chain has its tip at least"))
@@ -142,11 +144,11 @@ impl Chains {
             return Ok(Base::Unusable(too_long()));
         }
         let Some(blob) = checkpoint.input.blob().sibling(name).with_path(name)? else {
-            return unusable(Code::MissingBase, "is missing: it must be a regular file in the same directory");
+            let place = if checkpoint.input.is_remote() { "beside it" } else { "a regular file in the same directory" };
+            return unusable(Code::MissingBase, &format!("is missing: it must be {place}"));
         };
         let part = Part::new(blob);
-        let is_same_file =
-            |other: &Scanned| part.input.blob().path().is_some_and(|path| other.part.input.blob().path() == Some(path));
+        let is_same_file = |other: &Scanned| part.location().is_some_and(|own| other.part.location() == Some(own));
         if chain.iter().any(is_same_file) {
             return unusable(Code::BadBase, "leads in a circle, back to a later checkpoint");
         }
@@ -204,7 +206,7 @@ impl Scanned {
             Some(claim) if tree_digest::of(&opened.members, &context.options.monitor)? == claim.tree => {
                 claim.identity.clone()
             }
-            _ => digest::of(&part.input, "sha256:").with_path(part.name())?,
+            _ => part.without_appendix().and_then(|file| digest::of(&file, "sha256:")).with_path(part.name())?,
         };
         if let Some(index) = &mut opened.unsaved_index {
             index.identity_as_base = Some(identity.clone());
@@ -218,7 +220,8 @@ impl Scanned {
 impl Link {
     /// The link for `scanned`. If it is a checkpoint and has no `base`, salvage has given that up.
     fn new(scanned: Scanned, base: Option<Arc<Link>>, context: &Context<'_>) -> Result<Link, Finding> {
-        let Opened { members, mut findings, record, locations, .. } = scanned.opened;
+        let Opened { members, mut findings, record, locations, trust, .. } = scanned.opened;
+        let trust = base.as_ref().map_or(trust, |base| trust.max(base.trust));
         let depth = base.as_ref().map_or(0, |base| base.depth + 1);
         let layer = u8::try_from(depth).map_err(|_| too_long())?;
         let mut tree = members.tree.clone();
@@ -243,7 +246,7 @@ impl Link {
         }
         let stream = members.streams()[0].clone();
         let path = locations.into_iter().next();
-        Ok(Link { base, depth, tree, stream, path, identity: scanned.identity, findings, record })
+        Ok(Link { base, depth, tree, stream, path, identity: scanned.identity, trust, findings, record })
     }
 
     /// This link, and those below it.
@@ -266,6 +269,7 @@ impl Link {
             findings,
             record: self.record.clone(),
             locations: self.down().filter_map(|link| link.path.clone()).collect(),
+            trust: self.trust,
             git_ignores: None,
             awaits_stripping: context.options.strip_components > 0,
             is_one_file: false,

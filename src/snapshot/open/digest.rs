@@ -53,6 +53,7 @@ pub fn of(input: &Input, expected: &str) -> io::Result<String> {
     let mut hasher = Hasher::like(expected);
     let mut buffer = vec![0; clamp_len(BUFFER, 0..input.len())];
     let mut offset = 0;
+    let _planned = input.plan_whole();
     while let count @ 1.. = input.read_at(&mut buffer, offset)? {
         hasher.update(&buffer[..count]);
         offset += count as u64;
@@ -64,12 +65,11 @@ pub fn of(input: &Input, expected: &str) -> io::Result<String> {
 pub struct HashedStream<'a> {
     stream: &'a mut dyn Stream,
     hasher: Hasher,
-    buffer: Vec<u8>,
 }
 
 impl<'a> HashedStream<'a> {
     pub fn new(stream: &'a mut dyn Stream, expected: &str) -> Self {
-        HashedStream { stream, hasher: Hasher::like(expected), buffer: vec![0; BUFFER] }
+        HashedStream { stream, hasher: Hasher::like(expected) }
     }
 
     /// The digest of the whole stream, or `None` if more than `most` bytes of it were left.
@@ -91,12 +91,7 @@ impl Stream for HashedStream<'_> {
     }
 
     fn skip(&mut self, count: u64) -> io::Result<u64> {
-        let mut done = 0;
-        while let read @ 1.. = self.stream.read(&mut self.buffer[..clamp_len(BUFFER, done..count)])? {
-            self.hasher.update(&self.buffer[..read]);
-            done += read as u64;
-        }
-        Ok(done)
+        self.stream.pass(count, &mut |bytes| self.hasher.update(bytes))
     }
 
     fn look_back(&mut self, len: usize) -> io::Result<Vec<u8>> {

@@ -2,9 +2,8 @@
 
 use super::listing::{Found, Listing, Visit, ask_if_ours, examine};
 use super::narrow;
-use super::opened::{Opened, Purpose};
-use crate::host::stored::Stored;
-use crate::host::stored::Topic;
+use super::opened::{Opened, Purpose, Trust};
+use crate::host::stored::{Stored, Topic};
 use crate::host::{self, Beneath};
 use crate::index::file_cache::{FileCache, Unchanged};
 use crate::model::code::Code;
@@ -15,8 +14,7 @@ use crate::model::record::PackRecord;
 use crate::model::trouble::is_own_trouble;
 use crate::model::warning::Warning;
 use crate::model::{limits, path};
-use crate::snapshot::members::LiveDirectory;
-use crate::snapshot::members::{Members, Store};
+use crate::snapshot::members::{LiveDirectory, Members, Store};
 use crate::snapshot::omit::HostRepository;
 use crate::snapshot::options::OpenOptions;
 use crate::snapshot::roots::Roots;
@@ -226,6 +224,7 @@ pub fn capture(source: &Path, selection: &Selection, options: &OpenOptions) -> R
         locations,
         git_ignores: repository.map(|repository| repository.into_inner().ignores),
         awaits_stripping: false,
+        trust: Trust::Full,
         is_one_file: false,
         unsaved_index: None,
         identity_as_base: None,

@@ -2,11 +2,14 @@
 //!
 //! Each kind of source has a file that gives an [`Opened`]: `archive`, `chain`, `directory` and `image`.
 
-mod archive;
+pub mod archive;
+pub mod audit;
+mod by_index;
 pub mod chain;
 mod digest;
 mod directory;
 mod image;
+mod indexes;
 mod listing;
 mod narrow;
 pub mod opened;
@@ -43,8 +46,8 @@ impl Snapshot {
     pub(crate) fn open_as_is(source: &Source, options: &OpenOptions, purpose: Purpose) -> Result<Snapshot> {
         let selection = Selection::new(options)?;
         let opened = Series::default().load(source, &selection, options, purpose)?;
-        let (opened, choice) = if opened.require_accepted(source.name(), options).is_ok() {
-            narrow::narrow(opened, selection, source.name(), options)?
+        let (opened, choice) = if opened.require_accepted(&source.name(), options).is_ok() {
+            narrow::narrow(opened, selection, &source.name(), options)?
         } else {
             let everything = Choice::new(selection, &opened.members.tree, Vec::new())?;
             (opened, everything)
@@ -54,12 +57,11 @@ impl Snapshot {
 
     /// Opens all of the archive `source`, as it is stored. Returns the identity that checkpoints know it by as well.
     pub(crate) fn open_as_base(source: &Source, options: &OpenOptions) -> Result<(Snapshot, String)> {
-        let OpenOptions { quotas, cache, cache_size, monitor, .. } = options.clone();
-        let options = OpenOptions { quotas, cache, cache_size, monitor, ..OpenOptions::default() };
-        let context = Context::new(&options, Purpose::Base, BlockCache::new(cache_size));
+        let options = OpenOptions { ignore_index_beside: true, ..options.for_stored_archive() };
+        let context = Context::new(&options, Purpose::Base, BlockCache::new(options.cache_size));
         let opened = Chains::default().open(Part::open(source, &options)?, &context)?;
         let identity = opened.identity_as_base.clone();
-        let snapshot = accept(opened, Selection::default(), source.name(), &options)?;
+        let snapshot = accept(opened, Selection::default(), &source.name(), &options)?;
         Ok((snapshot, identity.expect("every archive that is accepted as a base has been identified")))
     }
 
@@ -106,7 +108,7 @@ impl Series {
         let selection = Selection::new(options)?;
         let mut opened = self.load(source, &selection, options, Purpose::Read)?;
         let index = opened.unsaved_index.take();
-        let accepted = accept(opened, selection, source.name(), options);
+        let accepted = accept(opened, selection, &source.name(), options);
         match (accepted, index) {
             (Ok(snapshot), index) => Ok((snapshot, index)),
             (Err(error), None) => Err(error),
@@ -163,13 +165,14 @@ fn accept(opened: Opened, selection: Selection, name: &[u8], options: &OpenOptio
 }
 
 fn assemble(opened: Opened, choice: Choice, options: &OpenOptions) -> Snapshot {
-    let Opened { members, findings, record, locations, is_one_file, .. } = opened;
+    let Opened { members, findings, record, locations, trust, is_one_file, .. } = opened;
     Snapshot {
         members,
         choice,
         findings,
         record: PackRecord { lineage: Lineage::default(), ..record },
         locations,
+        trust,
         is_one_file,
         cache_directory: options.cache.clone(),
         monitor: options.monitor.clone(),

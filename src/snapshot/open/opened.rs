@@ -38,6 +38,18 @@ impl Purpose {
     }
 }
 
+/// What the validation of a source rests on, from the firmest to the weakest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trust {
+    /// All of it was read.
+    #[default]
+    Full,
+    /// A portable index that is a part of the archive, or that the caller has named.
+    Index,
+    /// One that was found beside the archive.
+    FoundIndex,
+}
+
 /// How to read the archives of one source.
 #[derive(Clone)]
 pub struct Context<'a> {
@@ -71,8 +83,9 @@ pub struct Opened {
     pub findings: Findings,
     /// What the source says of itself.
     pub record: PackRecord,
-    /// The files and the directories that it is read from, where they have paths.
+    /// The files and the directories that it is read from, where they have paths or URLs.
     pub locations: Vec<PathBuf>,
+    pub trust: Trust,
     /// What git ignores, if that was read while a directory was captured.
     pub git_ignores: Option<GitIgnores>,
     /// Whether its names are still as stored, although components are to be stripped.
@@ -87,11 +100,7 @@ pub struct Opened {
 impl Opened {
     /// Fails if a finding about it is one that `options` do not put up with. `name` is that of the source.
     pub fn require_accepted(&self, name: &[u8], options: &OpenOptions) -> Result<()> {
-        let refuses = |code: Code| code.refuses(options.salvage);
-        let Some(first) = self.findings.iter().find(|finding| refuses(finding.code)) else { return Ok(()) };
-        let counts = self.findings.counts().iter();
-        let count: u64 = counts.filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
-        Err(Error::Refused { archive: name.to_vec(), first: Box::new(first.clone()), others: count - 1 })
+        require_accepted(&self.findings, name, options)
     }
 
     pub fn save_index(&mut self) {
@@ -99,4 +108,12 @@ impl Opened {
             index.save();
         }
     }
+}
+
+/// Fails if one of the `findings` about the source `name` is one that `options` do not put up with.
+pub fn require_accepted(findings: &Findings, name: &[u8], options: &OpenOptions) -> Result<()> {
+    let refuses = |code: Code| code.refuses(options.salvage);
+    let Some(first) = findings.iter().find(|finding| refuses(finding.code)) else { return Ok(()) };
+    let count: u64 = findings.counts().iter().filter(|&(&code, _)| refuses(code)).map(|(_, count)| count).sum();
+    Err(Error::Refused { archive: name.to_vec(), first: Box::new(first.clone()), others: count - 1 })
 }

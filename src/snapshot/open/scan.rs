@@ -5,13 +5,13 @@ use super::validate::{Pass, Recipe, Stacking, TakeMember, Validated, validate};
 use crate::compress::spill::Spill;
 use crate::host::accounts::Accounts;
 use crate::index::load::Index;
+use crate::index::portable::record::Recording;
 use crate::model::code::Code;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Subject};
 use crate::model::limits;
 use crate::model::member::Member;
-use crate::model::record::{Lineage, WhiteoutExceptions};
-use crate::model::record::{PackRecord, Text};
+use crate::model::record::{Lineage, PackRecord, Text, WhiteoutExceptions};
 use crate::tree::build::Builder;
 use crate::tree::build::layers::LayerKind;
 use crate::tree::build::member_log::MemberLog;
@@ -29,11 +29,14 @@ pub struct ScanResult {
     pub index: Index,
     /// For each part, the output that was kept.
     pub spills: Vec<Spill>,
+    /// What was taken down of those parts that asked for it, in order.
+    pub recordings: Vec<Recording>,
 }
 
 pub fn scan(parts: &[Part], pass: &Pass) -> Result<ScanResult> {
     let Recipe { stacking, strip_components, quotas, .. } = pass.recipe;
-    pass.monitor.expect("validating", parts.iter().map(|part| part.input.len()).sum());
+    let len_of = |part: &Part| part.index.as_ref().map_or(part.input.len(), |index| index.table.len);
+    pass.monitor.expect("validating", parts.iter().map(len_of).fold(0, u64::saturating_add));
     let mut builder = Builder::new(quotas.members, strip_components);
     let validated = match stacking {
         Stacking::Single => vec![add_archive(&mut builder, &parts[0], pass).with_path(parts[0].name())?],
@@ -57,12 +60,14 @@ pub fn finish(mut builder: Builder, validated: Vec<Validated>, pass: &Pass) -> i
     let mut record = PackRecord::default();
     let mut seek_tables = Vec::new();
     let mut spills = Vec::new();
+    let mut recordings = Vec::new();
     for part in validated {
         findings.append(part.findings);
         accounts.extend(part.accounts);
         record.merge(part.record);
         seek_tables.push(part.table);
         spills.push(part.spill);
+        recordings.extend(part.recording);
     }
     for path in &record.changing {
         let cause = "it kept changing while it was packed, so it may hold no state that it ever had";
@@ -77,7 +82,8 @@ pub fn finish(mut builder: Builder, validated: Vec<Validated>, pass: &Pass) -> i
     if tree.summary.size > quotas.size && !findings.has(Code::QuotaPassed) {
         findings.push(Finding::too_large(quotas.size));
     }
-    Ok(ScanResult { index: Index { tree, seek_tables, findings, accounts, record, identity_as_base: None }, spills })
+    let index = Index { tree, seek_tables, findings, accounts, record, identity_as_base: None };
+    Ok(ScanResult { index, spills, recordings })
 }
 
 /// Whether `part`, which has this `lineage` and this `number` in a stack, means there what it is meant to.

@@ -13,6 +13,7 @@ use crate::compress::seek_table::SeekTable;
 use crate::compress::spill::Spill;
 use crate::compress::zeros;
 use crate::host::accounts::Accounts;
+use crate::index::portable::record::{self, Recording};
 use crate::model::code::{Code, Severity};
 use crate::model::finding::{Finding, Findings, Subject};
 use crate::model::hint::Hint;
@@ -74,10 +75,17 @@ impl Pass {
         }
     }
 
+    /// How to scan an ordinary file.
+    pub fn scan_options(&self) -> ScanOptions {
+        let Recipe { ignore_zeros, salvage, quotas, .. } = self.recipe;
+        ScanOptions { ignore_zeros, salvage, has_digest: false, is_device: false, quotas }
+    }
+
     /// An empty list for the findings about `part`, which may be a `layer`.
     pub fn findings_about(&self, part: &Part, layer: Option<usize>) -> io::Result<Findings> {
         // The zeros of a stopped download decode to all kinds of damage. Salvage takes them off first.
-        let is_unfinished = !self.recipe.salvage && part.codec()?.is_some() && zeros::looks_unfinished(&part.input)?;
+        let may_be_unfinished = !self.recipe.salvage && part.index.is_none();
+        let is_unfinished = may_be_unfinished && part.codec()?.is_some() && zeros::looks_unfinished(&part.input)?;
         Ok(self.purpose.findings(Subject { layer, hint_for_errors: is_unfinished.then_some(Hint::FinishDownload) }))
     }
 }
@@ -89,13 +97,15 @@ pub struct Validated {
     pub findings: Findings,
     pub accounts: Accounts,
     pub record: PackRecord,
+    /// What was taken down for a portable index, if the part asked for that.
+    pub recording: Option<Recording>,
 }
 
 /// Reads `part` through, and hands each member to `take`. Its findings are added to the empty list `findings`.
 pub fn validate(part: &Part, pass: &Pass, mut findings: Findings, take: TakeMember<'_>) -> io::Result<Validated> {
-    let Recipe { ignore_zeros, salvage, quotas, .. } = pass.recipe;
+    let Recipe { salvage, quotas, .. } = pass.recipe;
     let has_digest = part.digests.is_some();
-    let options = ScanOptions { ignore_zeros, salvage, has_digest, is_device: part.is_device, quotas };
+    let options = ScanOptions { has_digest, is_device: part.is_device, ..pass.scan_options() };
     let on_member = |member: &mut Member, findings: &mut Findings| {
         if pass.purpose == Purpose::StrictCheck {
             for finding in strict::findings(member) {
@@ -104,7 +114,13 @@ pub fn validate(part: &Part, pass: &Pass, mut findings: Findings, take: TakeMemb
         }
         take(member)
     };
-    let scan = |stream: &mut dyn Stream| tar::scan::scan(stream, options, &mut findings, on_member);
+    let mut recording = None;
+    let scan = |stream: &mut dyn Stream| {
+        let scan_tar = |stream: &mut dyn Stream| tar::scan::scan(stream, options, &mut findings, on_member);
+        let (scanned, recorded) = record::during(stream, part.to_record, scan_tar)?;
+        recording = recorded;
+        Ok(scanned)
+    };
     let (scanned, decoded, digests) = match &part.digests {
         Some(expected) => read_and_hash(part, expected, pass, scan)?,
         None => read_through(part, pass, scan).map(|(scanned, decoded)| (scanned, decoded, None))?,
@@ -134,15 +150,20 @@ pub fn validate(part: &Part, pass: &Pass, mut findings: Findings, take: TakeMemb
     } else if has_digest && !findings.has(Code::QuotaPassed) {
         findings.push(Finding::too_large(quotas.size));
     }
-    Ok(Validated { table, spill, findings, accounts: scanned.accounts, record: scanned.record })
+    Ok(Validated { table, spill, findings, accounts: scanned.accounts, record: scanned.record, recording })
 }
 
-/// Gives `read` the tar stream of `part`, compressed or not.
+/// Gives `read` the tar stream of `part`, compressed or not, or as much of it as its portable index holds.
 fn read_through<T: Send>(
     part: &Part,
     pass: &Pass,
     read: impl FnOnce(&mut dyn Stream) -> io::Result<T> + Send,
 ) -> io::Result<(T, Decoded)> {
+    if let Some(index) = &part.index {
+        let result = index.replay(&part.input, &pass.monitor, read)?;
+        return Ok((result, Decoded { table: index.table.clone(), spill: Spill::default(), faults: Vec::new() }));
+    }
+    let _planned = part.input.plan_whole();
     let Some(codec) = part.codec()? else {
         let result = tar::plain::scan(&part.input, &pass.monitor, read);
         part.input.verify()?;
@@ -152,7 +173,7 @@ fn read_through<T: Send>(
     let options = DecodeOptions {
         monitor: &pass.monitor,
         salvage: pass.recipe.salvage,
-        searches_for_seek_points: pass.searches_for_seek_points,
+        searches_for_seek_points: pass.searches_for_seek_points || part.to_record.is_some(),
         keeps_long_segments: pass.keeps_long_segments,
         size_quota: pass.recipe.quotas.size,
     };

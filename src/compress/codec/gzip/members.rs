@@ -1,10 +1,10 @@
 //! Decoding gzip members in order, from the start of one or from a searched seek point within one.
 
-use super::inflater::Inflater;
+use super::inflater::{Inflater, WINDOW};
 use super::prime::prime;
 use crate::blob::input::Input;
 use crate::blob::reader::Reader;
-use crate::compress::decoder::{BLOCK, Decoder};
+use crate::compress::decoder::{BLOCK, Decoder, damage};
 use crate::compress::seek_table::SeekPoint;
 use sirocco::{Format, inflate};
 use std::io::{self, BufRead, ErrorKind, Read};
@@ -25,7 +25,7 @@ impl Entry {
         (self.lead as u32) << 8 | self.bit
     }
 
-    fn from_parameters(parameters: u32) -> Entry {
+    pub fn from_parameters(parameters: u32) -> Entry {
         Entry { bit: parameters & 0xff, lead: (parameters >> 8) as usize }
     }
 }
@@ -44,6 +44,9 @@ impl Members {
         if window.is_empty() {
             let inflater = Inflater::new(Format::Gzip, BLOCK / 2);
             return Ok(Members { reader, inflater, unread: 0..0, between_members: false });
+        }
+        if window.len() > WINDOW {
+            return Err(damage("a seek point's window is too long"));
         }
         let Entry { bit, lead } = Entry::from_parameters(point.parameters);
         let mut inflater = Inflater::new(Format::Deflate, BLOCK / 2);

@@ -9,13 +9,14 @@ mod prime;
 mod search;
 
 use crate::blob::input::Input;
+use crate::compress::appendix;
 use crate::compress::decoder::{BLOCK, Decoder};
 use crate::compress::feed::{Feed, Job, OpenDecoder};
 use crate::compress::format::Codec;
 use crate::compress::seek_table::{Check, SeekPoint, SeekTableBuilder};
 use crate::work::parallel::{self, Outlet};
 use cells::Cells;
-use members::Members;
+use members::{Entry, Members};
 use pieces::{FlushedPiece, PieceTable};
 use search::{Checkpoint, Finder};
 use std::{io, iter, mem};
@@ -62,11 +63,16 @@ pub fn open(input: &Input, point: &SeekPoint, window: &[u8]) -> io::Result<Box<d
     }
 }
 
+pub fn is_sound_point(point: &SeekPoint) -> bool {
+    let Entry { bit, lead } = Entry::from_parameters(point.parameters);
+    bit <= prime::STORED && lead <= inflater::WINDOW
+}
+
 pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
     let input = feed.input;
     let open_without_window: OpenDecoder = |input, point| open(input, point, &[]);
-    if let Some(table) = PieceTable::read(input)? {
-        feed.decode_all(table.into_jobs().map(Ok), open_without_window, MOST_AHEAD)?;
+    if let Some(table) = PieceTable::read(&appendix::leave_out(input, Codec::Gzip)?)? {
+        feed.decode_all(table.jobs().map(Ok), open_without_window, MOST_AHEAD)?;
         return Ok(input.len());
     }
     let mut offset = 0;
@@ -144,9 +150,4 @@ fn scan_in_order(feed: &mut Feed<'_>, offset: u64, mut searching: Option<Searchi
             }
         }
     }
-}
-
-/// The pieces of a pack, found without decoding them.
-pub(super) fn pieces_of_pack(input: &Input) -> io::Result<Vec<Job>> {
-    Ok(PieceTable::read(input)?.into_iter().flat_map(PieceTable::into_jobs).collect())
 }

@@ -6,6 +6,7 @@
 use super::inflater::Inflater;
 use crate::blob::input::Input;
 use crate::blob::reader::Reader;
+use crate::compress::carrier::Carrier;
 use crate::compress::decoder::{BLOCK, Decoder, damage};
 use crate::compress::feed::Job;
 use crate::compress::seek_table::{Check, Checksum, SeekPoint};
@@ -19,16 +20,15 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout};
 
 /// The header of the member that holds the tar. It has no name, time or extra field.
 pub const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
-const HEADER_WITH_FIELD: [u8; 10] = [0x1f, 0x8b, 8, 4, 0, 0, 0, 0, 0, 255];
 /// A last DEFLATE block that holds nothing.
 const LAST_BLOCK: [u8; 2] = [3, 0];
 /// That block, and the checksum and the length that end a member.
 const MEMBER_END: usize = 10;
 /// The bytes of an empty member that come before the data of its one subfield.
 const BEFORE_DATA: usize = 16;
-const ROWS_FIELD: [u8; 2] = *b"TP";
-const LOCATOR_FIELD: [u8; 2] = *b"TL";
-/// Some readers take no extra field of more than 16,000 bytes.
+const ROWS: Carrier = Carrier::Gzip(*b"TP");
+const LOCATOR: Carrier = Carrier::Gzip(*b"TL");
+/// As many as one carrier holds.
 const ROWS_IN_MEMBER: usize = 1330;
 
 /// One piece.
@@ -49,12 +49,6 @@ struct Locator {
     rows: U64,
     /// The checksum of all rows.
     crc: U32,
-}
-
-fn empty_member(field: [u8; 2], data: &[u8]) -> Vec<u8> {
-    let len = data.len() as u16;
-    let extra_len = len + 4;
-    [&HEADER_WITH_FIELD[..], &extra_len.to_le_bytes(), &field, &len.to_le_bytes(), data, &LAST_BLOCK, &[0; 8]].concat()
 }
 
 /// The pieces of one archive, in order.
@@ -81,14 +75,14 @@ impl PieceTable {
         }
         let mut bytes = [&LAST_BLOCK[..], &whole.finalize().to_le_bytes(), &len.to_le_bytes()].concat();
         for rows in self.0.chunks(ROWS_IN_MEMBER) {
-            bytes.extend(empty_member(ROWS_FIELD, rows.as_bytes()));
+            bytes.extend(ROWS.wrap(rows.as_bytes()));
         }
         let locator = Locator {
             offset: (self.end() + MEMBER_END as u64).into(),
             rows: (self.0.len() as u64).into(),
             crc: crc32fast::hash(self.0.as_bytes()).into(),
         };
-        bytes.extend(empty_member(LOCATOR_FIELD, locator.as_bytes()));
+        bytes.extend(LOCATOR.wrap(locator.as_bytes()));
         bytes
     }
 
@@ -101,8 +95,7 @@ impl PieceTable {
         let mut offset = locator.offset.get();
         // A piece compresses to far more than its row, which bounds the memory that a false table can take.
         let is_plausible = offset <= last && locator.rows.get() <= offset / 256 + 16;
-        if empty_member(LOCATOR_FIELD, locator.as_bytes()) != member || !is_plausible || input.read_array(0)? != HEADER
-        {
+        if LOCATOR.wrap(locator.as_bytes()) != member || !is_plausible || input.read_array(0)? != HEADER {
             return Ok(None);
         }
         let mut table = PieceTable(vec![Row::new_zeroed(); locator.rows.get() as usize]);
@@ -123,9 +116,9 @@ impl PieceTable {
         Ok((stored == trailer).then_some(table))
     }
 
-    pub(super) fn into_jobs(self) -> impl Iterator<Item = Job> + Send {
+    pub fn jobs(&self) -> impl Iterator<Item = Job> + Send {
         let mut end = HEADER.len() as u64;
-        self.0.into_iter().map(move |row| {
+        self.0.iter().map(move |row| {
             let start = end;
             end += u64::from(row.compressed_len.get());
             let checksum = Checksum { len: row.len.get(), crc: row.crc.get() };

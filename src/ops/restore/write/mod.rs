@@ -91,6 +91,7 @@ impl<'a> Writer<'a> {
         // Each directory is made just before its first file, while the kernel still has it at hand.
         let directories = Mutex::new(DirectoryMaker::new(plan, top));
         let locations: Vec<_> = copied.iter().map(|&id| snapshot.entry(id).location()).collect();
+        let _announced = snapshot.announce(copied.iter().copied());
         let copy = |writer: &mut Writer<'a>, number: usize| {
             let id = copied[number];
             directories.lock().make_up_to(snapshot.entry(id).parent_id())?;

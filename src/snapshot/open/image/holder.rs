@@ -13,7 +13,7 @@ use crate::snapshot::content::Opener;
 use crate::snapshot::member_blob::MemberBlob;
 use crate::snapshot::members::Members;
 use crate::snapshot::open::digest;
-use crate::snapshot::open::opened::Opened;
+use crate::snapshot::open::opened::{Opened, Trust};
 use crate::snapshot::open::part::Part;
 use crate::tree::Id;
 use serde::de::DeserializeOwned;
@@ -26,11 +26,13 @@ pub struct Holder {
     archive: Option<Input>,
     pub name: Vec<u8>,
     pub locations: Vec<PathBuf>,
+    pub trust: Trust,
 }
 
 impl Holder {
     pub fn new(opened: Opened, archive: Option<Input>, name: &[u8]) -> Holder {
-        Holder { members: Arc::new(opened.members), archive, name: name.to_vec(), locations: opened.locations }
+        let Opened { members, locations, trust, .. } = opened;
+        Holder { members: Arc::new(members), archive, name: name.to_vec(), locations, trust }
     }
 
     /// The refusal of the image. `cause` may quote the image's own files.

@@ -2,7 +2,7 @@
 
 mod candidates;
 mod choose;
-mod documents;
+pub mod documents;
 mod holder;
 mod platform;
 
@@ -45,11 +45,12 @@ pub fn open(source: &Source, choice: &ImageChoice, context: &Context<'_>) -> Res
     }
     let mut opened = last_tried.ok_or_else(|| holder.refuse(&chosen.obstacle))?;
     opened.locations.extend(holder.locations);
+    opened.trust = opened.trust.max(holder.trust);
     Ok(opened)
 }
 
 fn open_holder(source: &Source, context: &Context<'_>) -> Result<Holder> {
-    let name = source.name();
+    let name = &*source.name();
     // The holder has more in it than the tree, so small quotas would refuse it for nothing.
     let given = context.options.quotas;
     let quotas = Quotas { members: given.members.max(100_000), size: given.size.max(1 << 30) };

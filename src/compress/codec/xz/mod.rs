@@ -1,18 +1,24 @@
 //! xz. Blocks are found by walking their LZMA2 chunk headers, which works on a file that has lost its index too.
 
+mod chunks;
+
 use crate::blob::input::Input;
 use crate::blob::reader::Reader;
 use crate::compress::decoder::{Decoder, Undecodable, damage, out_of_memory};
 use crate::compress::feed::{Feed, Job};
 use crate::compress::format::Codec;
+use crate::compress::handover::Length;
 use crate::compress::seek_table::SeekPoint;
 use crate::model::limits;
 use crate::work::budget;
+use chunks::{Chunks, Walked};
 use liblzma::stream::{Action, Error, Stream};
 use std::io::{self, BufRead, ErrorKind, Read};
 
 const MAGIC: &[u8] = b"\xfd7zXZ\0";
 const HEADER: u64 = 12;
+/// In a remote file, a block that is longer than this is decoded as it is walked, so that it is fetched only once.
+const REMOTE_REACH: u64 = 16 << 20;
 /// Set in a seek point's parameters, beside its stream's check type, if the file ends within the block.
 const CUT: u32 = 0x100;
 /// The types of checksum that the decoder verifies: CRC-32, CRC-64 and SHA-256.
@@ -32,11 +38,15 @@ struct Block {
 }
 
 pub fn open(input: &Input, point: &SeekPoint) -> io::Result<Box<dyn Decoder>> {
+    Ok(Box::new(open_block(input, point)?))
+}
+
+fn open_block(input: &Input, point: &SeekPoint) -> io::Result<Block> {
     let mut stream = Stream::new_stream_decoder(limits::WINDOW + (1 << 20), 0).map_err(fault)?;
     stream.process(&stream_header(point.parameters as u8), &mut [], Action::Run).map_err(fault)?;
     let mut reader = Reader::new(input, point.input.clone());
     let dictionary = dictionary_size(reader.fill_buf()?).unwrap_or(limits::WINDOW);
-    Ok(Box::new(Block { dictionary, reader, stream, cut: point.parameters & CUT != 0 }))
+    Ok(Block { dictionary, reader, stream, cut: point.parameters & CUT != 0 })
 }
 
 /// What the block header at the start of `bytes` says of LZMA2, which is always the last of its filters.
@@ -107,12 +117,59 @@ struct Walk<'a> {
     offset: u64,
     stream: Option<Index>,
     ended: bool,
+    /// How far ahead the end of a block is looked for.
+    reach: u64,
+    /// The block at which the walk has stopped, because its end is further off.
+    long_block: Option<PendingBlock>,
+}
+
+/// A block, and how far its chunks have been walked.
+struct PendingBlock {
+    job: Job,
+    chunks: Chunks,
+}
+
+impl PendingBlock {
+    /// Where it ends, with its padding and its checksum, once its chunks have ended.
+    fn end(&self) -> u64 {
+        let from = self.job.point.input.start;
+        from + (self.chunks.offset - from).next_multiple_of(4) + check_len(self.job.point.parameters as u8)
+    }
+}
+
+/// The output of a long block, whose chunks are walked just ahead of its decoder.
+struct LongBlock<'a> {
+    input: &'a Input,
+    pending: PendingBlock,
+    decoder: Block,
+}
+
+impl Read for LongBlock<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const LEAD: u64 = 1 << 20;
+        loop {
+            self.pending.chunks.walk_to(self.input, self.decoder.reader.position() + LEAD)?;
+            let state = self.pending.chunks.state;
+            let end = match state {
+                Walked::Partly => self.pending.chunks.offset,
+                Walked::ToEnd => self.pending.end(),
+                Walked::ToDamage => u64::MAX,
+            };
+            self.decoder.reader.set_end(end);
+            self.decoder.cut = end > self.input.len();
+            let count = self.decoder.read(buffer)?;
+            if count > 0 || state != Walked::Partly {
+                return Ok(count);
+            }
+        }
+    }
 }
 
 impl Walk<'_> {
+    /// The next block, unless the file has ended or the end of that block is out of reach.
     fn next(&mut self) -> io::Result<Option<Job>> {
-        while !self.ended {
-            let Some(Index { check, count, records }) = &mut self.stream else {
+        while !self.ended && self.long_block.is_none() {
+            let Some(Index { check, .. }) = &self.stream else {
                 self.enter_stream()?;
                 continue;
             };
@@ -123,25 +180,38 @@ impl Walk<'_> {
                 self.leave_stream()?;
                 continue;
             }
-            let (end, len) = match chunks(self.input, from + (u64::from(header) + 1) * 4) {
-                Err(error) if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => {
-                    (u64::MAX / 2, 0)
-                }
-                walked => walked?,
-            };
-            let check_len = if *check == 0 { 0 } else { 4 << ((*check - 1) / 3) };
-            self.offset = from + (end - from).next_multiple_of(4) + check_len;
-            if self.offset > self.input.len() {
-                // Decoding gives what is sound, and then the cause.
-                self.ended = true;
-                return Ok(Some(Job { point: SeekPoint::new(from..u64::MAX, hint | CUT), len: None, has_checksum }));
+            let mut chunks = Chunks::at(from + (u64::from(header) + 1) * 4);
+            chunks.walk_to(self.input, from.saturating_add(self.reach))?;
+            let job = Job { point: SeekPoint::new(from..u64::MAX, hint), len: None, has_checksum };
+            let block = PendingBlock { job, chunks };
+            if block.chunks.state != Walked::Partly {
+                return Ok(Some(self.leave_block(block)));
             }
-            *count += 1;
-            push_number(records, end - from + check_len);
-            push_number(records, len);
-            return Ok(Some(Job { point: SeekPoint::new(from..self.offset, hint), len: Some(len), has_checksum }));
+            self.long_block = Some(block);
         }
         Ok(None)
+    }
+
+    /// Moves past a `block` whose chunks have been walked as far as they go. Returns the job for it.
+    fn leave_block(&mut self, block: PendingBlock) -> Job {
+        let end = block.end();
+        let PendingBlock { mut job, chunks } = block;
+        match &mut self.stream {
+            Some(Index { check, count, records }) if chunks.state == Walked::ToEnd && end <= self.input.len() => {
+                *count += 1;
+                push_number(records, chunks.offset - job.point.input.start + check_len(*check));
+                push_number(records, chunks.len);
+                self.offset = end;
+                job.point.input.end = end;
+                job.len = Some(chunks.len);
+            }
+            _ => {
+                // Decoding gives what is sound, and then the cause.
+                self.ended = true;
+                job.point.parameters |= CUT;
+            }
+        }
+        job
     }
 
     fn enter_stream(&mut self) -> io::Result<()> {
@@ -178,23 +248,9 @@ impl Walk<'_> {
     }
 }
 
-/// Where the LZMA2 data at `offset` ends, and how long it is decoded.
-fn chunks(input: &Input, mut offset: u64) -> io::Result<(u64, u64)> {
-    let mut len = 0;
-    loop {
-        // At least the index follows any chunk, so five bytes are there unless the file is cut.
-        let [control, a, b, c, d] = input.read_array(offset)?;
-        let first = u64::from(u16::from_be_bytes([a, b])) + 1;
-        let second = u64::from(u16::from_be_bytes([c, d])) + 1;
-        let (stored, decoded) = match control {
-            0 => return Ok((offset + 1, len)),
-            1 | 2 => (3 + first, first),
-            0x80.. => (5 + u64::from(control >= 0xc0) + second, (u64::from(control & 0x1f) << 16) + first),
-            _ => return Err(damage("bad chunk header")),
-        };
-        offset += stored;
-        len += decoded;
-    }
+/// The length of a block's checksum of this type.
+fn check_len(check: u8) -> u64 {
+    if check == 0 { 0 } else { 4 << ((check - 1) / 3) }
 }
 
 fn push_number(bytes: &mut Vec<u8>, mut number: u64) {
@@ -206,10 +262,26 @@ fn push_number(bytes: &mut Vec<u8>, mut number: u64) {
 }
 
 pub fn scan(feed: &mut Feed<'_>) -> io::Result<u64> {
-    let mut walk = Walk { input: feed.input, offset: 0, stream: None, ended: false };
-    let jobs = std::iter::from_fn(|| walk.next().inspect_err(|_| walk.ended = true).transpose());
+    // Salvage has to know where a block ends before it meets the damage.
+    let reach = if feed.input.is_remote() && !feed.options.salvage { REMOTE_REACH } else { u64::MAX };
+    let mut walk = Walk { input: feed.input, offset: 0, stream: None, ended: false, reach, long_block: None };
     // The more of each block fits in memory, the more of it is decoded in parallel.
     let most_ahead = budget::memory_limit() / (budget::cores() + 1);
-    feed.decode_all(jobs, open, most_ahead)?;
-    Ok(walk.offset)
+    loop {
+        let jobs = std::iter::from_fn(|| walk.next().inspect_err(|_| walk.ended = true).transpose());
+        feed.decode_all(jobs, open, most_ahead)?;
+        let Some(pending) = walk.long_block.take() else { return Ok(walk.offset) };
+        scan_long_block(feed, &mut walk, pending)?;
+    }
+}
+
+fn scan_long_block(feed: &mut Feed<'_>, walk: &mut Walk<'_>, pending: PendingBlock) -> io::Result<()> {
+    let start = feed.output_len;
+    feed.mark_sound(pending.job.point.input.start);
+    let mut block = LongBlock { input: feed.input, decoder: open_block(feed.input, &pending.job.point)?, pending };
+    let decoded = feed.drain(&mut block, Length::Long, |block| block.decoder.reader.position());
+    let job = walk.leave_block(block.pending);
+    feed.has_checksums &= job.has_checksum;
+    feed.table.push(SeekPoint { start, ..job.point }, &[])?;
+    decoded.map(|()| feed.mark_sound(walk.offset))
 }
