@@ -3,6 +3,8 @@
 #[allow(dead_code)]
 #[path = "../support/archive.rs"]
 pub mod archive;
+#[path = "../support/portable_index.rs"]
+pub mod portable_index;
 
 use std::io::Read;
 use tarview::{OpenOptions, Output, PackOptions, Snapshot};

@@ -45,6 +45,8 @@ RECIPES: dict[str, tuple[list[str], str]] = {
         'umoci init --layout "$OUT" && umoci new --image "$OUT:v1" && umoci insert --image "$OUT:v1" rootfs / && '
         'umoci insert --image "$OUT:v1" node /app && umoci insert --image "$OUT:v1" --whiteout /usr/share/doc',
     ),
+    "short": ([], 'mkdir "$OUT" && head -c 200000000 /dev/urandom | split -b 10000 -a 5 -d - "$OUT/"'),
+    "long": ([], 'mkdir "$OUT" && head -c 2000000000 /dev/urandom | split -b 100000 -a 5 -d - "$OUT/"'),
     "flat.tar": (["image"], 'tarview pack --image --preserve all image - > "$OUT"'),
 }
 SMALL_FILES = {"million.tar": 1_000_000, "thousand.tar": 1_000}
@@ -72,6 +74,11 @@ class Inputs:
             return pick_files(self.get(stem), out)
         if name in RECIPES:
             needs, recipe = RECIPES[name]
+        elif suffix == "tvi":
+            needs, recipe = [stem], f'tarview index {stem} "$OUT"'
+        elif name.startswith("packed-"):
+            tree = name.removeprefix("packed-").split(".")[0]
+            needs, recipe = [tree], f'tarview pack -q --no-cache {tree} "$OUT"'
         elif suffix in COMPRESSORS:
             needs, recipe = [stem], f'{COMPRESSORS[suffix]} < {stem} > "$OUT"'
         else:

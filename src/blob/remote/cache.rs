@@ -2,6 +2,7 @@
 
 use crate::model::remote_error::RemoteError;
 use crate::work::budget::Reservation;
+use crate::work::buffers::Buffers;
 use lru::LruCache;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,6 +32,8 @@ pub struct Slot {
 }
 
 pub struct Cache {
+    /// Where the buffers of evicted blocks go. Freed ones would pile up in the heap of each thread that fetches.
+    pub buffers: Arc<Buffers>,
     slots: LruCache<Key, Arc<Slot>, hashbrown::DefaultHashBuilder>,
     memory: Reservation,
     /// What wasted blocks have cost, less what read ones have earned.
@@ -39,7 +42,8 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Cache { slots: LruCache::unbounded_with_hasher(Default::default()), memory: Reservation::of_memory(), debt: 0 }
+        let slots = LruCache::unbounded_with_hasher(Default::default());
+        Cache { buffers: Arc::default(), slots, memory: Reservation::of_memory(), debt: 0 }
     }
 }
 
@@ -68,13 +72,21 @@ impl Cache {
         self.slots.pop(&key);
         if !self.has_room()
             && let Some((_, evicted)) = self.slots.pop_lru()
-            && !evicted.is_read.load(Relaxed)
         {
-            self.debt = (self.debt + COST_OF_WASTE).min((WIDEST_WINDOW - NARROWEST_WINDOW) * COST_OF_WASTE);
+            self.retire(evicted);
         }
         let slot = Arc::new(Slot { requested: Instant::now(), outcome: OnceLock::new(), is_read: false.into() });
         self.slots.put(key, slot.clone());
         slot
+    }
+
+    fn retire(&mut self, evicted: Arc<Slot>) {
+        if !evicted.is_read.load(Relaxed) {
+            self.debt = (self.debt + COST_OF_WASTE).min((WIDEST_WINDOW - NARROWEST_WINDOW) * COST_OF_WASTE);
+        }
+        if let Some(Ok(buffer)) = Arc::into_inner(evicted).and_then(|slot| slot.outcome.into_inner()) {
+            self.buffers.give(buffer);
+        }
     }
 
     pub fn remove(&mut self, key: Key) {

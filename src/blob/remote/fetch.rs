@@ -7,6 +7,7 @@ use super::retry::{self, Retry};
 use super::version::{self, Version};
 use super::workers::Workers;
 use crate::model::remote_error::RemoteError;
+use crate::work::buffers::Buffers;
 use crate::work::monitor::Monitor;
 use parking_lot::{Condvar, Mutex};
 use std::io::{self, Read};
@@ -35,6 +36,7 @@ pub struct Transfers {
     pub origin: Arc<dyn Origin>,
     pub version: Version,
     timeout: Duration,
+    buffers: Arc<Buffers>,
     health: Mutex<Health>,
     /// Told whenever a slot gets its outcome.
     arrival: Condvar,
@@ -48,8 +50,16 @@ struct Health {
 }
 
 impl Transfers {
-    pub fn new(origin: Arc<dyn Origin>, version: Version, timeout: Duration) -> Transfers {
-        Transfers { origin, version, timeout, health: Mutex::default(), arrival: Condvar::new() }
+    pub fn new(origin: Arc<dyn Origin>, version: Version, fetcher: &Fetcher) -> Transfers {
+        let buffers = fetcher.cache.lock().buffers.clone();
+        Transfers {
+            origin,
+            version,
+            timeout: fetcher.timeout,
+            buffers,
+            health: Mutex::default(),
+            arrival: Condvar::new(),
+        }
     }
 
     /// Fills the `slots` of the blocks from `first` on. After a fault, it goes on from where it was.
@@ -87,7 +97,7 @@ impl Transfers {
 
     fn read_block(&self, body: &mut impl Read, len: usize) -> Result<Vec<u8>, RemoteError> {
         let started = Instant::now();
-        let mut block = vec![0; len];
+        let mut block = self.buffers.take(len);
         let mut filled = 0;
         while filled < len {
             match body.read(&mut block[filled..]).map_err(client::explain_read)? {

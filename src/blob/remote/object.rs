@@ -84,24 +84,27 @@ impl RangedObject {
         // A version that is made of a time and a size can come back with other bytes, as after `cp -p`.
         let described = format!("{} {}", version.describe(), blake3::hash(tail));
         let identity = Identity::new(place.origin.location()).with_version(described);
-        let transfers = Arc::new(Transfers::new(place.origin.clone(), version, place.fetcher.timeout));
+        let transfers = Arc::new(Transfers::new(place.origin.clone(), version, &place.fetcher));
         Arc::new(RangedObject { place, transfers, number, identity, readahead: Mutex::default() })
     }
 
     /// Asks for what is lacking of the blocks `wanted`, and of those that are likely to be wanted next.
     fn want(&self, cache: &mut Cache, wanted: Range<u64>) -> io::Result<()> {
         let wanted = wanted.start..wanted.end.min(wanted.start + MOST_ADVISED.min(cache.window()));
-        self.request(cache, wanted.clone(), Urgency::Awaited)?;
-        let ahead = self.readahead.lock().after(wanted, cache.window());
-        ahead.into_iter().try_for_each(|blocks| self.request(cache, blocks, Urgency::Ahead))
+        let was_lacking = self.request(cache, wanted.clone(), Urgency::Awaited)?;
+        for blocks in self.readahead.lock().after(wanted, cache.window(), was_lacking) {
+            self.request(cache, blocks, Urgency::Ahead)?;
+        }
+        Ok(())
     }
 
-    /// Starts requests for those of `blocks` that have neither come nor been asked for.
-    fn request(&self, cache: &mut Cache, blocks: Range<u64>, urgency: Urgency) -> io::Result<()> {
+    /// Starts requests for those of `blocks` that have neither come nor been asked for. Returns whether there were any.
+    fn request(&self, cache: &mut Cache, blocks: Range<u64>, urgency: Urgency) -> io::Result<bool> {
         let blocks = blocks.start..blocks.end.min(self.size().div_ceil(BLOCK));
         let lacking = blocks.filter(|&block| cache.get((self.number, block)).is_none());
-        for run in merge_ranges(lacking.map(|block| block..block + 1)) {
-            for (first, count) in chunks(run, REQUEST as usize) {
+        let runs = merge_ranges(lacking.map(|block| block..block + 1));
+        for run in &runs {
+            for (first, count) in chunks(run.clone(), REQUEST as usize) {
                 let keys = (first..first + count as u64).map(|block| (self.number, block));
                 let slots: Vec<_> = keys.clone().map(|key| Arc::downgrade(&cache.insert(key))).collect();
                 let transfers = Arc::downgrade(&self.transfers);
@@ -117,7 +120,7 @@ impl RangedObject {
                     .inspect_err(|_| keys.for_each(|key| cache.remove(key)))?;
             }
         }
-        Ok(())
+        Ok(!runs.is_empty())
     }
 }
 

@@ -35,10 +35,10 @@ impl Readahead {
         self.plan = merge_ranges(ranges);
     }
 
-    /// Notes that a reader wants `wanted`. Returns what to fetch after that, which is about a `window` at most.
-    pub fn after(&mut self, wanted: Range<u64>, window: u64) -> Vec<Range<u64>> {
-        let advance = self.follow(wanted.clone(), window);
-        match advance {
+    /// Notes that a reader wants `wanted`, of which some `was_lacking` or none. Returns what to fetch after that, which is
+    /// about a `window` at most.
+    pub fn after(&mut self, wanted: Range<u64>, window: u64, was_lacking: bool) -> Vec<Range<u64>> {
+        match self.follow(wanted.clone(), window, was_lacking) {
             None => Vec::new(),
             Some(_) if !self.plan.is_empty() => self.planned_from(wanted.end, window),
             Some(0) => Vec::new(),
@@ -67,10 +67,12 @@ impl Readahead {
     }
 
     /// Finds the run that `wanted` belongs to, or starts one. Returns its advance, unless it has been there before.
-    fn follow(&mut self, wanted: Range<u64>, window: u64) -> Option<u64> {
+    fn follow(&mut self, wanted: Range<u64>, window: u64, was_lacking: bool) -> Option<u64> {
         let is_continued = |run: &Run| {
             let reach = run.blocks.end + SLACK + window.min(2 * run.advance);
-            (run.blocks.start..=reach).contains(&wanted.start)
+            // What a run has passed is at hand, so a reader who lacks it is another one.
+            let is_another = was_lacking && wanted.end <= run.blocks.end;
+            (run.blocks.start..=reach).contains(&wanted.start) && !is_another
         };
         let Some(place) = self.runs.iter().position(is_continued) else {
             self.runs.truncate(RUNS - 1);
@@ -81,7 +83,6 @@ impl Readahead {
         let run = &mut self.runs[0];
         let step = wanted.end.checked_sub(run.blocks.end).filter(|&step| step > 0)?;
         run.advance += step;
-        // A reader that comes to what lies further back is another one.
         run.blocks = run.blocks.start.max(wanted.start.saturating_sub(window))..wanted.end;
         Some(run.advance)
     }
@@ -101,10 +102,10 @@ mod tests {
     fn scattered_reads_fetch_nothing_ahead_and_a_run_earns_the_whole_window() {
         let mut readahead = Readahead::default();
         for start in [9000, 500, 7000, 100] {
-            assert_eq!(count(readahead.after(start..start + 10, WINDOW)), 0);
+            assert_eq!(count(readahead.after(start..start + 10, WINDOW, true)), 0);
         }
 
-        let fetched: Vec<_> = (110..400).map(|block| count(readahead.after(block..block + 1, WINDOW))).collect();
+        let fetched: Vec<_> = (110..400).map(|block| count(readahead.after(block..block + 1, WINDOW, true))).collect();
 
         assert!(fetched[0] <= 4);
         assert!((256..256 + REQUEST as usize).contains(&fetched[289]));
@@ -115,7 +116,7 @@ mod tests {
         let mut readahead = Readahead::default();
         readahead.set_plan([0..10, 5..20, 1000..1010, 5000..9000].into_iter());
 
-        assert_eq!(readahead.after(0..1, WINDOW), [1..20, 1000..1010, 5000..5248]);
-        assert_eq!(readahead.after(1..20, WINDOW), [1000..1010, 5000..5248]);
+        assert_eq!(readahead.after(0..1, WINDOW, true), [1..20, 1000..1010, 5000..5248]);
+        assert_eq!(readahead.after(1..20, WINDOW, true), [1000..1010, 5000..5248]);
     }
 }
