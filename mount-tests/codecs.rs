@@ -96,6 +96,8 @@ fn a_flipped_bit_a_cut_or_a_wrong_trailer_is_refused_in_every_codec() {
     scratch.write("plain", Tar::default().file("f", text(1, 20_000)).end());
     // A plain tar and legacy lz4 have no checksum.
     for writer in WRITERS.into_iter().filter(|writer| !["cat", "lz4 -q -l"].contains(writer)) {
+        // A local archive is opened whatever has become of its index. `portable_index` has the tests for that.
+        let writer = &*writer.replace("tarview pack", "tarview pack --no-index");
         scratch.sh(&format!("{writer} < plain > s"));
         let whole = scratch.read("s");
         scratch.write("s", &whole);

@@ -83,7 +83,7 @@ fn stock_tools_read_an_indexed_pack_as_they_do_one_without() {
         node -e 'fs.createReadStream("with.tar.gz").pipe(zlib.createGunzip()).pipe(process.stdout)' | cmp - plain.tar
         for mode in r:gz 'r|gz'; do
             rm -rf out
-            python3 -W ignore -c 'import sys, tarfile; tarfile.open("with.tar.gz", sys.argv[1]).extractall("out")' "$mode"
+            python3 -W ignore -c "import tarfile; tarfile.open('with.tar.gz', '$mode').extractall('out')"
             diff -r ws out
         done
     "#);
@@ -197,13 +197,15 @@ fn any_flipped_bit_or_cut_in_an_index_is_refused_by_check_and_yields_no_wrong_by
         assert_eq!(count_readable(&scratch, scratch.path("ws.tar")), 0);
 
         let spoilt = spoil(&pack, index_start);
-        // A cut between two frames leaves a sound archive that has no index.
-        let is_between_frames = [index_start, pack.len() - 24].contains(&spoilt.len());
+        // A cut within the magic of a frame leaves a sound archive that has no index.
+        let is_between_frames = [index_start, pack.len() - 24].iter().any(|&at| (at..at + 4).contains(&spoilt.len()));
         let report = tarview::check(Source::blob(spoilt.clone()), &OpenOptions::default(), false).unwrap();
         assert_eq!(report.accepted, is_between_frames);
         count_readable(&scratch, Source::blob(spoilt));
     });
 }
+
+type Forgery = fn(&mut Vec<Run>);
 
 /// Makes `b` a part of the data of `a`.
 fn hide(runs: &mut Vec<Run>) {
@@ -234,7 +236,7 @@ fn an_index_that_is_forged_to_hide_add_or_rename_a_member_is_refused_and_serves_
     let pack = scratch.read("ws.tar.zst");
     let (archive, in_pack) = split_zstd(&pack);
     let separate = scratch.read("ws.tar.tvi");
-    let forge = |index: &[u8], forgery: fn(&mut Vec<Run>)| {
+    let forge = |index: &[u8], forgery: Forgery| {
         let mut index = Index::parse(index);
         forgery(&mut index.runs);
         index.sections[2].clear();
@@ -245,7 +247,7 @@ fn an_index_that_is_forged_to_hide_add_or_rename_a_member_is_refused_and_serves_
     assert!(!is_refused_for_its_index(scratch.path("ws.tar")));
 
     // The last of each is how many members are as they were, and have no forged header after them.
-    let forgeries: [(fn(&mut Vec<Run>), usize); 3] = [(hide, 1), (add, 2), (|runs| rename(runs), 2)];
+    let forgeries: [(Forgery, usize); 3] = [(hide, 1), (add, 2), (|runs| rename(runs), 2)];
     for (forgery, untouched) in forgeries {
         scratch.write("ws.tar.tvi", forge(&separate, forgery));
         scratch.write("forged.tar.zst", join_zstd(archive, &forge(in_pack, forgery)));
@@ -342,6 +344,29 @@ fn an_index_of_another_archive_is_noticed_on_opening_and_a_stale_one_on_reading(
         exits 1 tarview diff --validate full "$HTTP/at-1.tar" ws
     "#,
     );
+}
+
+#[test]
+fn a_stale_index_gives_no_copy_of_a_link_that_has_changed() {
+    sh(r#"
+        mkdir ws
+        seq 30000 | tee ws/a > ws/z
+        ln -s a ws/link
+        tarview pack -q --mtime @1 ws a.tar
+        tarview index -q a.tar
+        ln -sf z ws/link
+        tarview pack -q --mtime @1 ws - > a.tar
+
+        exits 2 tarview restore --validate index a.tar out link
+        said 'does not match its hash'
+        exits 2 tarview pack --validate index a.tar out.tar link
+        test ! -e out -a ! -e out.tar
+
+        # What pack replaces by itself gets a new index.
+        tarview pack -q --mtime @1 ws a.tar
+        tarview restore -q --validate index a.tar out link
+        same "$(readlink out/link)" z
+    "#);
 }
 
 #[test]

@@ -34,6 +34,12 @@ fn each_cause_has_its_own_message_and_code() {
         AWS_REGION=us-west-2 refused wrong-region s3://bucket/a.tar 'not in the region us-west-2' AWS_REGION=eu-west-1
         refused bad-certificate "$HTTPS/a.tar" 'no authority that this machine trusts' SSL_CERT_FILE
         SSL_CERT_FILE=$AUTHORITY refused bad-certificate "${HTTPS/127.0.0.1/localhost}/a.tar" 'not valid for name'
+        AWS_PROFILE=typo refused io s3://bucket/a.tar 'the AWS profile typo is not there'
+        for process in 'false' 'sleep 100'; do
+            printf '[default]\ncredential_process = %s\n' "$process" > config
+            AWS_ACCESS_KEY_ID='' AWS_CONFIG_FILE=config TARVIEW_NETWORK_TIMEOUT=0.3s \
+                refused io s3://bucket/a.tar 'its credential_process'
+        done
         refused io s3://bucket 'the form is s3://BUCKET/KEY'
 
         stop nginx
@@ -52,7 +58,8 @@ fn http_takes_headers_logins_netrc_certificates_and_proxies() {
         printf '\xef\xbb\xbfAuthorization: Bearer secret-token\r\n\r\n' > headers
         exits 0 tarview with --header @headers "$HTTP/token/a.tar.gz" -- diff -r {} ws
         exits 0 tarview ls "${HTTP/\/\////me:pass%2Fword@}/private/a.tar"
-        printf '# mine\nmachine other login you password other\nmachine 127.0.0.1\n login me\n password pass/word\n' > ~/.netrc
+        printf '%s\n' '# mine' 'machine other login you password other' 'machine 127.0.0.1' > ~/.netrc
+        printf '%s\n' '  login me' '  password pass/word' >> ~/.netrc
         exits 0 tarview ls "$HTTP/private/a.tar"
 
         mkdir authorities
@@ -183,6 +190,7 @@ fn no_secret_shows_anywhere_or_follows_a_redirect() {
             tarview restore --json "$@" out || true
             tarview pack --json "$@" out.tar || true
             tarview pack --json --base "$@" ws out.tar || true
+            tarview cat a.tar "$@" || true
             tarview prune "$@" || true
             tarview ls --max-size "$@" || true
             if tarview mount --json "$@" m; then

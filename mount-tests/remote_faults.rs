@@ -34,6 +34,45 @@ fn passing_faults_are_outlasted() {
 }
 
 #[test]
+fn a_server_that_is_always_slow_gets_the_whole_timeout() {
+    with_relay(
+        r#"
+        fault slow
+        tarview cat "$RELAY/a.tar.gz" 3/3 | cmp - ws/3/3
+    "#,
+    );
+}
+
+#[test]
+fn a_page_that_a_server_gives_for_any_name_is_not_taken_for_an_index() {
+    with_relay(
+        r#"
+        fault page 1 tvi
+        exits 0 tarview check "$RELAY/a.tar"
+        unsaid index
+    "#,
+    );
+}
+
+#[test]
+fn a_plain_tar_that_is_replaced_with_its_time_and_length_kept_gives_no_other_file_s_bytes() {
+    with_relay(
+        r#"
+        tar -cf a.tar -C ws 0/0 0/1 1
+        publish a.tar
+        tarview ls "$HTTP/a.tar" > /dev/null
+        tar -cf a.tar -C ws 0/1 0/0 1
+        touch -r www/a.tar a.tar
+        cp -p a.tar www
+
+        exits 2 tarview cat "$HTTP/a.tar" 0/0
+        said 'is not the one that was indexed' --no-cache
+        test ! -s "$OUT"
+    "#,
+    );
+}
+
+#[test]
 fn lasting_faults_give_an_error_in_bounded_time_and_the_mount_reads_again_afterwards() {
     with_relay(
         r#"

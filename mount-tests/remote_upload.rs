@@ -9,12 +9,12 @@ fn with_bucket(script: &str) {
         start_relay "$MINIO_PORT"
         export AWS_ENDPOINT_URL=$RELAY AWS_REGION=eu-west-1
         wide_tree ws 20
-        echo earlier > a.tar
-        upload a.tar
+        tarview pack -q ws earlier.tar 0/0
+        s3 PUT bucket/a.tar --upload-file earlier.tar
 
         # nothing_changed: the earlier object must be there, and no part of another.
         nothing_changed() {
-            same "$(s3 GET bucket/a.tar)" earlier
+            s3 GET bucket/a.tar | cmp - earlier.tar
             same "$(unfinished_uploads)" 0
         }
     "#;
@@ -29,11 +29,11 @@ fn an_upload_streams_in_parts_and_is_the_very_file_that_pack_writes() {
             TMPDIR=/nowhere counted exits 0 tarview pack ws s3://bucket/$name
             said "into s3://bucket/$name"
             same "$(grep -c partNumber "$SERVERS/relay/log")" 3
-            tarview pack -q --force ws $name
+            tarview pack -q ws $name
             s3 GET bucket/$name | cmp - $name
         done
         counted tarview pack -q ws s3://bucket/small.tar 0/0
-        same "$REQUESTS" 1
+        same "$(grep -c PUT "$SERVERS/relay/log")" 1
         same "$(unfinished_uploads)" 0
     "#,
     );
@@ -49,6 +49,9 @@ fn an_upload_outlasts_passing_faults() {
             tarview pack -q ws s3://bucket/$kind.tar
             s3 GET bucket/$kind.tar | cmp - expected.tar
         done
+        fault lost 1 'POST.*uploadId'
+        tarview pack -q ws s3://bucket/lost.tar
+        s3 GET bucket/lost.tar | cmp - expected.tar
         same "$(unfinished_uploads)" 0
     "#,
     );
@@ -65,6 +68,14 @@ fn a_failed_upload_leaves_the_earlier_object_and_no_parts() {
                 nothing_changed
             done
         done
+
+        # A success proves nothing of a completion.
+        fault 200 1 'POST.*uploadId'
+        exits 2 tarview pack --network-timeout 1s ws s3://bucket/a.tar
+        nothing_changed
+        fault empty 1 'POST.*uploadId'
+        exits 2 tarview pack --network-timeout 1s ws s3://bucket/a.tar
+        nothing_changed
 
         # The source fails when two parts have gone.
         fault
@@ -119,6 +130,11 @@ fn an_output_that_cannot_be_written_is_refused() {
         tarview pack -q ws s3://bucket/b.tar
         exits 2 tarview index s3://bucket/b.tar s3://bucket/a.tar
         said 'this file is no index'
+        echo notes > notes.tar
+        upload notes.tar
+        exits 2 tarview pack ws s3://bucket/notes.tar
+        said 'this file is no archive'
+        s3 GET bucket/notes.tar | cmp - notes.tar
         exits 2 tarview restore s3://bucket/b.tar s3://bucket/out
         nothing_changed
     "#,

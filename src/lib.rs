@@ -43,7 +43,7 @@ pub mod cli;
 
 pub use blob::identity::Identity;
 #[cfg(feature = "remote")]
-pub use blob::remote::RemoteOptions;
+pub use blob::remote::options::RemoteOptions;
 pub use blob::store::Remote;
 pub use blob::{Advice, Blob};
 pub use compress::format::Codec;

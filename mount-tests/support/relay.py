@@ -24,6 +24,7 @@ UPSTREAM = int(sys.argv[1])
 DIRECTORY = Path(sys.argv[2])
 NUMBERS = itertools.count(1)
 IN_FLIGHT: set[int] = set()
+SPOILT: set[tuple[str, str, str]] = set()
 LOG_LOCK = threading.Lock()
 # For each of these faults, the headers that are taken out of the request and out of the answer.
 DROPPED = {
@@ -46,7 +47,15 @@ class Relay(http.server.BaseHTTPRequestHandler):
         if kind.endswith("-later") and "bytes=-" in self.headers.get("Range", ""):
             return ""
         kind = kind.removesuffix("-later")
-        return kind if number % int(every or 1) == 0 and re.search(text, f"{self.requestline} {self.headers}") else ""
+        # A fault that is not on every request is a passing one, so it spares a request that is made again.
+        request = (kind, self.requestline, self.headers.get("Range", "").partition("-")[2])
+        if int(every or 1) > 1 and request in SPOILT:
+            SPOILT.discard(request)
+            return ""
+        if number % int(every or 1) != 0 or not re.search(text, f"{self.requestline} {self.headers}"):
+            return ""
+        SPOILT.add(request)
+        return kind
 
     def handle_any(self) -> None:
         number = next(NUMBERS)
@@ -84,6 +93,10 @@ class Relay(http.server.BaseHTTPRequestHandler):
     def serve(self, fault: str, body: bytes) -> None:
         if fault.isdigit():
             self.refuse(int(fault), "SlowDown" if fault == "503" else "AccessDenied")
+        elif fault == "empty":
+            self.answer(200, [], b" ")
+        elif fault == "page":
+            self.answer(200, [], b"<html>Welcome</html>")
         elif fault == "expired":
             self.refuse(400, "ExpiredToken")
         elif fault.startswith("http"):
@@ -106,8 +119,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
             headers["range"] = f"bytes={int(first) + shift}-{int(last) + shift}"
         if (fault == "whole" and first) or (fault == "no-suffix" and not first):
             headers.pop("range", None)
-        if fault == "delay":
-            time.sleep(0.05)
+        time.sleep({"delay": 0.05, "slow": 1.2}.get(fault, 0))
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", UPSTREAM)) as upstream:
             # As a proxy, it is given a whole URL.
             path = "/" + self.path.split("/", 3)[3] if self.path.startswith("http://") else self.path
@@ -117,7 +129,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
         kept = [(name, value) for name, value in response.getheaders() if name.lower() not in dropped]
         if fault == "flip" and first:
             data = bytes(byte ^ (place % 50_000 == 1000) for place, byte in enumerate(data))
-        if fault in ("cut", "stall-within"):
+        if fault in ("cut", "stall-within") or (fault == "lost" and response.status == 200):
             data = data[: len(data) // 2]
             self.close_connection = True
         self.answer(response.status, kept, data)

@@ -153,8 +153,10 @@ below() {
 
 # noise FILE BYTES: writes that many bytes that do not compress, and that depend only on the file's name.
 noise() {
-    python3 -c 'import random, sys; sys.stdout.buffer.write(random.Random(sys.argv[1]).randbytes(int(sys.argv[2])))' \
-        "$1" "$2" > "$1"
+    python3 - "$@" <<'END'
+import random, sys
+open(sys.argv[1], "wb").write(random.Random(sys.argv[1]).randbytes(int(sys.argv[2])))
+END
 }
 
 # wide_tree DIR MEGABYTES: makes a tree of ten files for each megabyte, 0/0 and so on, that do not compress.

@@ -2,7 +2,7 @@
 
 use super::failure::Result;
 use super::{progress, upload_watcher, values};
-use crate::blob::remote::RemoteOptions;
+use crate::blob::remote::options::RemoteOptions;
 use crate::blob::store::Remote;
 use crate::index::directory::user_cache_directory;
 use crate::model::error::WithPath;

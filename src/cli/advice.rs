@@ -1,5 +1,6 @@
 //! The library's errors, findings and warnings as messages that say which option or command would help.
 
+use crate::blob::pieces::Disagreement;
 use crate::model::error::{Error, InvalidOption};
 use crate::model::finding::Finding;
 use crate::model::hint::Hint;
@@ -8,7 +9,8 @@ use crate::model::mount_error::MountError;
 use crate::model::obstacle::{Conflict, Obstacle};
 use crate::model::path::Escaped;
 use crate::model::remote_error::RemoteError;
-use crate::model::url::bucket_and_key;
+use crate::model::trouble::is_caused_by;
+use crate::model::url::{bucket_and_key, is_url};
 use crate::model::warning::{Warning, WarningCode};
 use std::io::ErrorKind;
 
@@ -81,8 +83,13 @@ pub fn for_error(error: &Error) -> String {
         Error::InvalidOption(InvalidOption::LevelWithoutCompression) => {
             ": name the output .tar.gz or .tar.zst, or use --compress".into()
         }
+        Error::Io { error, .. } if is_caused_by::<Disagreement>(error) => {
+            "; --validate full --no-cache reads the archive as it is now".into()
+        }
         Error::Io { path, .. } => error.remote().map(|cause| for_remote_error(cause, path)).unwrap_or_default(),
-        Error::NoIndex(_) => "; `tarview index` makes one, and with --delete or --replace only --index names it".into(),
+        Error::NoIndex(_) => {
+            "; `tarview index` makes one. With --delete, --replace or a signed URL, name it with --index".into()
+        }
         Error::OutputIsNoIndex(_) => "; the archive comes first, and then the index to write".into(),
         Error::InputTooLong(_) => "; raise it with --max-size".into(),
         Error::ImageNotChosen { choices, .. } => format!("; the choices are: {}", list_images(choices)),
@@ -101,6 +108,7 @@ pub fn for_error(error: &Error) -> String {
         Error::NotStrict(finding) => return format!("{finding}, which --strict refuses. Nothing was written"),
         Error::SourceChanged(_) => "; pack again when the source is quiet, or --exclude it".into(),
         Error::TornMember(_) => ". Nothing was written".into(),
+        Error::BaseNotBeside(base) if is_url(base) => ", or an s3:// object under the same prefix".into(),
         Error::OutputIsBase(_) => "; give the output another name".into(),
         Error::CheckpointAsLayer(_) => "; open it without --layer, or `tarview consolidate` it first".into(),
         Error::OutputIsTerminal => "; name a file, or redirect the output".into(),

@@ -47,6 +47,9 @@ impl Consolidate {
         let options = self.access.options()?;
         signals::cancel_on_signal()?;
         let written = progress::show(|| crate::consolidate(&self.checkpoint, &options))?;
+        if written.is_some() {
+            super::index::renew_beside(&self.checkpoint, &options);
+        }
         let name = escaped(&self.checkpoint);
         match &written {
             _ if self.json => {

@@ -11,6 +11,7 @@ use crate::model::path::{self, escaped};
 use crate::model::url::{bucket_and_key, is_url};
 use crate::ops::index::IndexReport;
 use crate::ops::pack::output::Output;
+use crate::snapshot::open::audit::{self, Holding};
 use crate::snapshot::options::OpenOptions;
 use serde::Serialize;
 use std::io::Write;
@@ -87,6 +88,22 @@ impl Index {
                 escaped(&self.archive)
             )));
         }
-        Ok(path::host(&[name, SUFFIX.as_bytes()].concat()).into())
+        Ok(name_beside(&self.archive))
     }
+}
+
+/// Makes the index beside `archive` anew, if there is one, now that the archive has been replaced.
+pub fn renew_beside(archive: &Path, options: &OpenOptions) {
+    let name = name_beside(archive);
+    let output = Output::named(&name, options.remote.as_ref());
+    // Whoever may only write to a bucket cannot tell.
+    if matches!(audit::examine(&name, options), Ok(Holding::Index))
+        && let Err(error) = progress::show(|| crate::index(archive, output, options))
+    {
+        report::say(format_args!("{}: warning: it is stale now, and cannot be made anew: {error}", escaped(&name)));
+    }
+}
+
+fn name_beside(archive: &Path) -> PathBuf {
+    path::host(&[path::bytes(archive), SUFFIX.as_bytes()].concat()).into()
 }

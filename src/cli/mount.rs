@@ -1,7 +1,6 @@
 //! `tarview mount`.
 
-use super::failure::Failure;
-use super::failure::Result;
+use super::failure::{Failure, Result};
 use super::json::{self, Name};
 use super::launch::{Launched, Request, Tie};
 use super::mount_args::{MountArgs, mount_name};
@@ -11,6 +10,7 @@ use super::output::print;
 use super::server::{self, Job, Logging};
 use crate::model::error::WithPath;
 use crate::model::path::{self, escaped};
+use crate::model::url::is_url;
 use crate::mount::kernel;
 use crate::mount::point::Place;
 use std::io::{self, IsTerminal, Write};
@@ -58,6 +58,9 @@ impl Mount {
     pub fn run(self) -> Result<Outcome> {
         // These come before the archive is read, which can take long.
         kernel::open_device()?;
+        if let Some(dir) = self.more.last().or(self.dir.as_ref()).filter(|dir| is_url(path::bytes(dir))) {
+            return Err(Failure::unmet(format!("{}: this is a URL; the directory comes last", escaped(dir))));
+        }
         let job = if self.each { self.job_for_each()? } else { self.job_for_one()? };
         if self.foreground {
             server::serve(&job, Logging::Stderr, |point| self.announce(point))?;

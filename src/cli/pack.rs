@@ -1,6 +1,7 @@
 //! `tarview pack`.
 
 use super::failure::{Failure, Result};
+use super::index;
 use super::json::{self, Name, WarningJson};
 use super::open::{self, Exclude, Open};
 use super::outcome::Outcome;
@@ -8,10 +9,12 @@ use super::output::print;
 use super::summary::Summary;
 use super::values::{self, Outside, Preserved};
 use super::{progress, report, signals};
+use crate::blob::store::Remote;
 use crate::host::FileState;
 use crate::model::bytes::sha256_text;
 use crate::model::limits::Quotas;
-use crate::model::path::{Escaped, escaped};
+use crate::model::path::{self, Escaped, escaped};
+use crate::model::url::bucket_and_key;
 use crate::ops::check::is_other_than_archive;
 use crate::ops::pack::checkpoint::{self, Base};
 use crate::ops::pack::compress::Compression;
@@ -127,7 +130,9 @@ impl Pack {
     }
 
     /// Refuses an OUTPUT whose name promises what it would not be, or that is a file of another kind.
-    fn require_no_slip(&self) -> Result<()> {
+    fn require_no_slip(&self, remote: Option<&Remote>) -> Result<()> {
+        // Nothing is asked of a server that could not be written to.
+        let remote = remote.filter(|_| bucket_and_key(path::bytes(&self.output)).is_some());
         let is_file = self.writes_regular_file();
         let why = match &*self.extension() {
             "gpg" | "pgp" | "asc" | "age" | "enc" if is_file => {
@@ -139,7 +144,7 @@ impl Pack {
             {
                 "pack writes .tar, .tar.gz and .tar.zst; for another format, pipe `tarview pack SOURCE -` into its tool"
             }
-            _ if is_file && is_other_than_archive(&self.output) => {
+            _ if is_file && is_other_than_archive(&self.output, remote) => {
                 "this file is no archive; the source comes first, then the archive to write, and then any paths"
             }
             _ => return Ok(()),
@@ -179,7 +184,7 @@ impl Pack {
             checkpoint::require_beside(base, &self.output, remote)?;
         }
         if !self.force && !to_stdout {
-            self.require_no_slip()?;
+            self.require_no_slip(remote)?;
         }
         let options = self.pack_options(open_options.quotas)?;
         let (snapshot, base) = self.open_inputs(&open_options)?;
@@ -195,6 +200,9 @@ impl Pack {
         let packed = progress::show(write).map_err(Failure::from);
         // A closed pipe is quiet only on standard output. Anywhere else, a backup is cut short.
         let report = packed.map_err(|failure| failure.ignore_closed_pipe_if(to_stdout))?;
+        if !to_stdout && self.writes_regular_file() {
+            index::renew_beside(&self.output, &open_options.for_stored_archive());
+        }
         self.summarize(&report, to_stdout)?;
         Ok(Outcome::negative_if(report.remarks.iter().any(|warning| warning.is_exception)))
     }

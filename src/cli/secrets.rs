@@ -23,14 +23,17 @@ fn public(arguments: &[OsString]) -> Vec<OsString> {
 }
 
 fn public_argument(argument: &[u8]) -> Vec<u8> {
-    // A mount helper gets a header among its list of options.
-    if let Some(start) = argument.find(b"header=").filter(|_| !is_url(argument)) {
-        return [&argument[..start], b"header=-"].concat();
+    if is_url(argument) {
+        return without_secrets(argument).into_owned();
     }
-    match argument.split_once_str("=").filter(|_| argument.starts_with(b"--")) {
-        Some((option, value)) => [option, b"=", &without_secrets(value)].concat(),
-        None => without_secrets(argument).into_owned(),
+    // A value follows an equals sign, in an option of ours or in the list of options of a mount helper.
+    for place in argument.find_iter(b"=") {
+        let (name, value) = argument.split_at(place + 1);
+        if name.ends_with(b"header=") || is_url(value) {
+            return [name, b"-"].concat();
+        }
     }
+    argument.to_vec()
 }
 
 /// Parses `arguments`, or else exits with a usage error that quotes no secret.
@@ -83,9 +86,6 @@ mod tests {
             "ls --header A:secret --header=B:secret --layer=http://u:secret@h/a?secret https://h/b?header=secret a=b";
         let arguments: Vec<OsString> = given.split(' ').map(Into::into).collect();
 
-        assert_eq!(
-            public(&arguments).join(" ".as_ref()),
-            "ls --header - --header=- --layer=http://h/a https://h/b a=b"
-        );
+        assert_eq!(public(&arguments).join(" ".as_ref()), "ls --header - --header=- --layer=- https://h/b a=b");
     }
 }

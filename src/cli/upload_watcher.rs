@@ -5,7 +5,7 @@
 
 use super::failure::Result;
 use super::outcome::Outcome;
-use crate::blob::remote::RemoteOptions;
+use crate::blob::remote::options::RemoteOptions;
 use crate::blob::store::Remote;
 use std::ffi::OsString;
 use std::io::{self, Write};

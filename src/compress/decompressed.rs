@@ -8,6 +8,7 @@ use super::spill::Spill;
 use crate::blob::Advice;
 use crate::blob::identity::BlobKey;
 use crate::blob::input::Input;
+use crate::blob::pieces::PIECE;
 use crate::model::bytes::merge_ranges;
 use crate::model::data_digest::DataDigest;
 use std::io;
@@ -68,6 +69,11 @@ impl Decompressed {
 
     pub fn is_remote(&self) -> bool {
         self.input.is_remote()
+    }
+
+    /// A number for the part of it that is fetched and checked along with the byte at `offset`.
+    pub fn checked_unit_at(&self, offset: u64) -> u64 {
+        if self.segments.is_none() { offset / PIECE } else { self.table.segment_at(offset) as u64 }
     }
 
     /// Whether reading the byte at `offset` gets to the later one at `other` too, without another segment.

@@ -1,6 +1,7 @@
 //! The start of an entry: a preamble, and then a header with everything but the large tables.
 
 use super::key::Key;
+use super::portable::record::Recording;
 use crate::compress::seek_table::SeekTable;
 use crate::host::accounts::Accounts;
 use crate::model::finding::Findings;
@@ -13,7 +14,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 /// Starts every entry. The number goes up with any change to what a scan yields or how it is stored.
 /// It is in the machine's byte order, as the tables are.
-const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_000b);
+const MAGIC: [u8; 8] = u64::to_ne_bytes(0x7476_6978_0000_000c);
 /// The magic, then the header's length and checksum.
 const PREAMBLE: usize = 16;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -28,6 +29,8 @@ pub struct Header<Table = SeekTable> {
     pub accounts: Accounts,
     pub record: Vec<u8>,
     pub identity_as_base: Option<String>,
+    /// For each part, its headers, if they are to be confirmed as it is read.
+    pub recordings: Vec<Option<Recording>>,
     pub columns: Vec<ColumnHeader>,
 }
 

@@ -3,9 +3,9 @@
 //! Its tables are read a chunk at a time, on first use. That makes mounting a million members again 3.9 times as fast.
 //! It also means that damage can show late, so a chunk that fails its checksum is replaced by scanning again.
 
-use super::header::Header;
-use super::header::{self, ColumnHeader};
+use super::header::{self, ColumnHeader, Header};
 use super::key::Key;
+use super::portable::record::Recording;
 use crate::compress::seek_table::SeekTable;
 use crate::host::accounts::Accounts;
 use crate::model::finding::Findings;
@@ -29,6 +29,8 @@ pub struct Index {
     pub record: PackRecord,
     /// What a checkpoint on this archive knows it by, once that has been worked out.
     pub identity_as_base: Option<String>,
+    /// For each part, the headers that were taken down of it, if it asked for that.
+    pub recordings: Vec<Option<Recording>>,
 }
 
 impl Index {
@@ -110,6 +112,7 @@ pub fn load(directory: &Path, key: &Key, rescan: impl FnOnce() -> Option<Index> 
         accounts: header.accounts,
         record: PackRecord::decode(&header.record).ok()?,
         identity_as_base: header.identity_as_base,
+        recordings: header.recordings,
     };
     index.tree.summary = header.summary;
     let columns = index.columns_mut();

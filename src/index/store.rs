@@ -3,6 +3,7 @@
 use super::directory;
 use super::header::{self, ColumnHeader, Header};
 use super::key::Key;
+use super::portable::record::Recording;
 use crate::compress::seek_table::SeekTable;
 use crate::host::accounts::Accounts;
 use crate::model::finding::Findings;
@@ -23,6 +24,7 @@ pub struct UnsavedIndex {
     pub accounts: Accounts,
     pub record: PackRecord,
     pub identity_as_base: Option<String>,
+    pub recordings: Vec<Option<Recording>>,
     /// Whether it was costly to make, and is not in the cache as it is.
     pub is_worth_saving: bool,
 }
@@ -59,6 +61,7 @@ impl UnsavedIndex {
             accounts: self.accounts,
             record: self.record.encode(),
             identity_as_base: self.identity_as_base,
+            recordings: self.recordings,
             columns: columns.iter().map(describe).collect(),
         })?;
         let chunks = columns.iter().flat_map(|column| column.chunks());

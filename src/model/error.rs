@@ -50,7 +50,7 @@ pub enum Error {
     NotAnArchive { path: Vec<u8>, found: &'static str },
 
     /// This archive is to be validated by its portable index, and has none.
-    #[error("{}: it has no index", Escaped(.0))]
+    #[error("{}: it has no index that can be used", Escaped(.0))]
     NoIndex(Vec<u8>),
 
     /// An index is to be written over this file, which is no index.
@@ -66,11 +66,11 @@ pub enum Error {
     ImageNotChosen { path: Vec<u8>, matches: usize, choices: Vec<ImageChoice> },
 
     /// A path that was asked for is not in the snapshot.
-    #[error("{}: no such member", Escaped(.0))]
+    #[error("{}: no such member", escaped(super::path::host(.0)))]
     NoMatch(Vec<u8>),
 
     /// The same, where a `hint` says what may have been meant.
-    #[error("{}: no such member", Escaped(path))]
+    #[error("{}: no such member", escaped(super::path::host(path)))]
     NearMatch { path: Vec<u8>, hint: Hint },
 
     /// Something is lacking, as `problem` says. It may be in the part of the directory that was `unreadable`.
@@ -95,7 +95,10 @@ pub enum Error {
     AmbiguousPath { path: Vec<u8>, as_stored: Vec<u8>, as_stripped: Vec<u8> },
 
     /// The contents of the member at `path` were asked for, and it is of another `kind` than a regular file.
-    #[error("{}: this is a {}, not a regular file", Escaped(path), if *kind == Kind::Dir { "directory" } else { kind.name() })]
+    #[error(
+        "{}: this is a {}, not a regular file",
+        Escaped(path), if *kind == Kind::Dir { "directory" } else { kind.name() }
+    )]
     NotAFile { path: Vec<u8>, kind: Kind },
 
     /// A path goes through the `link` to `target`, which `leads_outside` or else to no member.
@@ -236,7 +239,8 @@ fn and_more(words: &str, others: u64) -> String {
 
 impl Error {
     /// A stable word for the kind of failure: the code of a refused archive's first finding, `no-match`, `not-found`,
-    /// `permission-denied`, `no-space`, `wrong-region`, `bad-certificate`, `network`, `changed`, `io`, or `unmet` for any other request that cannot be met.
+    /// `permission-denied`, `no-space`, `wrong-region`, `bad-certificate`, `network`, `changed`, `io`, or `unmet` for
+    /// any other request that cannot be met.
     pub fn code(&self) -> String {
         let code = match self {
             Error::Refused { first, .. } => return first.code.name(),

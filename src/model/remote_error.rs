@@ -23,7 +23,7 @@ pub enum RemoteError {
     #[error("access is denied ({answer}){}", if *had_credentials { "" } else { ", and no credentials were found" })]
     Denied { answer: String, had_credentials: bool },
     /// The request was signed for the region `used`. The server may have said which is the `right` one.
-    #[error("the bucket is not in the region {used}{}", right.as_ref().map(|right| format!(", but in {right}")).unwrap_or_default())]
+    #[error("the bucket is not in the region {used}{}", but_in(right.as_deref()))]
     WrongRegion { used: String, right: Option<String> },
     /// The server's certificate was not accepted, for this reason.
     #[error("the server's certificate is not accepted: {0}")]
@@ -46,6 +46,10 @@ pub enum RemoteError {
     /// An upload failed for this `cause`, and the parts of the upload with this `id` could not be removed either.
     #[error("{cause}; the parts of its upload {id} could not be removed")]
     PartsLeft { cause: String, id: String },
+}
+
+fn but_in(region: Option<&str>) -> String {
+    region.map(|region| format!(", but in {region}")).unwrap_or_default()
 }
 
 impl RemoteError {

@@ -30,12 +30,17 @@ pub fn without_secrets(name: &[u8]) -> Cow<'_, [u8]> {
     [scheme, &rest[..end.unwrap_or(rest.len())]].concat().into()
 }
 
+/// The same as text.
+pub fn public_text(name: &[u8]) -> String {
+    String::from_utf8_lossy(&without_secrets(name)).into_owned()
+}
+
 /// The length of the `USER:PASSWORD@` that `rest` starts with, which is what follows a scheme.
 fn user_info_len(rest: &[u8]) -> usize {
     let authority = &rest[..rest.find_byteset(b"/?#").unwrap_or(rest.len())];
     let host_start = authority.rfind_byte(b'@').map_or(0, |at| at + 1);
     let port = authority[host_start..].rsplit_once_str(":").map(|(_, port)| port);
-    let has_bad_port = port.is_some_and(|port| !port.ends_with(b"]") && !port.iter().all(u8::is_ascii_digit));
+    let has_bad_port = port.is_some_and(|port| !port.ends_with(b"]") && port.to_str_lossy().parse::<u16>().is_err());
     match rest.rfind_byte(b'@') {
         // That was no port, but the start of a password with a slash in it. Such a URL is refused, and so is shown.
         Some(at) if has_bad_port => at + 1,

@@ -1,5 +1,6 @@
 //! Validating an archive and reporting all that was found.
 
+use crate::blob::store::Remote;
 use crate::compress::format::Codec;
 use crate::model::code::{Code, Severity};
 use crate::model::error::{Error, Result};
@@ -7,7 +8,7 @@ use crate::model::finding::Finding;
 use crate::model::limits::Quotas;
 use crate::snapshot::Snapshot;
 use crate::snapshot::open::opened::Purpose;
-use crate::snapshot::options::OpenOptions;
+use crate::snapshot::options::{OpenOptions, Validation};
 use crate::snapshot::source::Source;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -98,17 +99,25 @@ fn describe(snapshot: &Snapshot, options: &OpenOptions) -> (Report, Vec<Finding>
     (report, findings)
 }
 
-/// Whether `file` has contents that do not start as a tar does, compressed or not.
+/// Whether the file or the object `name` has contents that do not start as a tar does, compressed or not.
 ///
-/// One that is damaged further on is still an archive.
-pub fn is_other_than_archive(file: &Path) -> bool {
-    if !file.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+/// One that is damaged further on is still an archive. Of an object that cannot be read, nothing is assumed.
+pub fn is_other_than_archive(name: &Path, remote: Option<&Remote>) -> bool {
+    let options = OpenOptions {
+        quotas: Quotas::FIRST_MEMBER,
+        remote: remote.cloned(),
+        validation: Validation::Full,
+        ..OpenOptions::default()
+    };
+    let is_remote = options.remote_for(name).is_some();
+    if !is_remote && !name.metadata().is_ok_and(|metadata| metadata.len() > 0) {
         return false;
     }
-    let options = OpenOptions { quotas: Quotas::FIRST_MEMBER, ..OpenOptions::default() };
-    match Snapshot::open_as_is(&file.into(), &options, Purpose::Read) {
-        Ok(snapshot) => snapshot.all_findings().has(Code::NotTar),
+    match Snapshot::open_as_is(&name.into(), &options, Purpose::Read) {
+        Ok(snapshot) => {
+            snapshot.all_findings().has(Code::NotTar) && snapshot.seek_tables().any(|table| table.stored_len > 0)
+        }
         // A checkpoint can be refused for its base.
-        Err(error) => !matches!(error, Error::Refused { .. }),
+        Err(error) => !is_remote && !matches!(error, Error::Refused { .. }),
     }
 }

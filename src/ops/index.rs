@@ -1,13 +1,12 @@
 //! Writing the portable index of an archive as a file of its own.
 
 use super::pack::attempt::AttemptError;
-use super::pack::output::Destination;
-use super::pack::output::Output;
+use super::pack::output::{Destination, Output};
 use crate::index::portable::SUFFIX;
 use crate::model::error::{Error, Result};
 use crate::model::path;
 use crate::model::url::without_secrets;
-use crate::snapshot::open::audit;
+use crate::snapshot::open::audit::{self, Holding};
 use crate::snapshot::options::OpenOptions;
 use crate::snapshot::source::Source;
 
@@ -48,7 +47,7 @@ pub fn index(archive: impl Into<Source>, output: Output<'_>, options: &OpenOptio
     let mut destination = Destination::new(output)?;
     let not_an_index = || Error::OutputIsNoIndex(without_secrets(name.map_or(b"", path::bytes)).into());
     if let Some(name) = name.filter(|name| !path::bytes(name).ends_with(SUFFIX.as_bytes()))
-        && audit::holds_other_than_index(name, options)?
+        && audit::examine(name, options)? == Holding::Other
     {
         return Err(not_an_index());
     }

@@ -1,6 +1,5 @@
 //! Telling remote archives which files a job will read, so that they fetch those ahead of it, and no others.
 
-use super::Snapshot;
 use super::members::Members;
 use crate::compress::decompressed::Decompressed;
 use crate::model::member::Kind;
@@ -11,18 +10,7 @@ use crate::tree::Id;
 #[must_use]
 pub struct Announced<'a>(&'a [Decompressed]);
 
-impl Snapshot {
-    /// Says that the files `ids` are about to be read.
-    pub(crate) fn announce(&self, ids: impl Iterator<Item = Id>) -> Announced<'_> {
-        announce(&self.members, ids)
-    }
-
-    /// Says that they are about to be compared with others, which reads only those whose digests are not known.
-    pub(crate) fn announce_comparing(&self, ids: impl Iterator<Item = Id>) -> Announced<'_> {
-        self.announce(ids.filter(|&id| !self.entry(id).has_stated_digest()))
-    }
-}
-
+/// Says that the files `ids` among `members` are about to be read.
 pub(super) fn announce(members: &Members, ids: impl Iterator<Item = Id>) -> Announced<'_> {
     let streams = members.streams();
     if !streams.iter().any(Decompressed::is_remote) {

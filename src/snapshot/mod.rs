@@ -5,6 +5,7 @@
 
 pub mod announce;
 pub mod compare;
+mod confirm;
 pub mod content;
 pub mod entry;
 mod member_blob;
@@ -37,6 +38,7 @@ use crate::tree::links::{self, Graph, Verdict};
 use crate::tree::walk::Walk;
 use crate::tree::{Id, Summary, TOP};
 use crate::work::monitor::Monitor;
+use announce::Announced;
 use content::{FileReader, Opener};
 use entry::Entry;
 use members::{Members, Store};
@@ -194,6 +196,22 @@ impl Snapshot {
         if is_compressed && read_many::is_scattered(ids.map(|id| self.entry(id).location())) {
             streams.iter().for_each(Decompressed::expect_scattered_reads);
         }
+    }
+
+    /// Says that the files `ids` are about to be read, so that a remote archive fetches those.
+    pub(crate) fn announce(&self, ids: impl Iterator<Item = Id>) -> Announced<'_> {
+        announce::announce(&self.members, ids)
+    }
+
+    /// Says that they are about to be compared with others, which reads only those whose digests are not known.
+    pub(crate) fn announce_comparing(&self, ids: impl Iterator<Item = Id>) -> Announced<'_> {
+        self.announce(ids.filter(|&id| !self.entry(id).has_stated_digest()))
+    }
+
+    /// Fails if a link, a directory or an empty file that was asked for is not as a separate index has said.
+    pub(crate) fn confirm_headers(&self) -> Result<()> {
+        let name = self.locations.first().map_or(&b"the archive"[..], |location| path::bytes(location));
+        confirm::confirm_headers(&self.members, self.walk().map(|entry| entry.id())).with_path(name)
     }
 
     /// How far it pays to fetch files ahead of a reader.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use std::env;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use ureq::http::{Request, Uri};
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, SocksConnector, TcpConnector};
@@ -21,8 +21,9 @@ pub type Response = ureq::http::Response<ureq::Body>;
 const BUNDLE_VARIABLES: [&str; 2] = ["CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"];
 
 pub struct Client {
-    /// How long a connection may be silent before it is given up for a new one.
-    stall: Duration,
+    timeout: Duration,
+    /// How long the last request took to be answered, or to fail.
+    last_wait: Mutex<Duration>,
     /// Files of authorities to trust, besides those of the system.
     bundles: Vec<PathBuf>,
     /// A pool of connections for each proxy, or for none.
@@ -37,14 +38,21 @@ impl Client {
         let mut bundles: Vec<_> =
             named.chain(further_bundle).filter_map(|file| std::path::absolute(file).ok()).collect();
         bundles.dedup();
-        Client { stall: timeout / 3, bundles, agents: Mutex::default() }
+        Client { timeout, last_wait: Mutex::default(), bundles, agents: Mutex::default() }
     }
 
     /// Sends `request` once. It follows no redirect, and returns an answer of any status.
     pub fn send(&self, request: Request<&[u8]>) -> Result<Response, RemoteError> {
         let agent = self.agent_for(request.uri())?;
+        // A silent connection is soon given up for a new one, unless the server is always that slow.
+        let stall = Some((2 * *self.last_wait.lock()).clamp(self.timeout / 6, self.timeout));
+        let request = agent.configure_request(request).timeout_resolve(stall).timeout_connect(stall);
+        let request = request.timeout_per_read(stall).timeout_per_write(stall).build();
+
+        let started = Instant::now();
         let has_no_body = request.method() == "GET" || request.method() == "DELETE";
         let sent = if has_no_body { agent.run(request.map(drop)) } else { agent.run(request) };
+        *self.last_wait.lock() = started.elapsed();
         sent.map_err(explain)
     }
 
@@ -62,11 +70,7 @@ impl Client {
             .http_status_as_error(false)
             .max_redirects(0)
             .max_idle_connections(2 * MOST_WORKERS)
-            .max_idle_connections_per_host(MOST_WORKERS)
-            .timeout_resolve(Some(self.stall))
-            .timeout_connect(Some(self.stall))
-            .timeout_per_read(Some(self.stall))
-            .timeout_per_write(Some(self.stall));
+            .max_idle_connections_per_host(MOST_WORKERS);
         let plain = ().chain(SocksConnector::default()).chain(ConnectProxyConnector::default());
         let connector = plain.chain(TcpConnector::default()).chain(TlsConnector::new(self.bundles.clone()));
         let agent = Agent::with_parts(config.build(), connector, DefaultResolver::default());

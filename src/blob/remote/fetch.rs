@@ -42,11 +42,30 @@ pub struct Transfers {
     arrival: Condvar,
 }
 
+/// How the server has done since a block last came.
 #[derive(Default)]
 struct Health {
-    /// When readers began to wait, and when one last did, if no block has come since.
-    silence: Option<(Instant, Instant)>,
+    silence: Option<Silence>,
     last_fault: Option<RemoteError>,
+}
+
+/// A time in which readers have waited, and no block has come.
+struct Silence {
+    began: Instant,
+    /// When a reader last waited.
+    last_heeded: Instant,
+}
+
+impl Health {
+    /// Notes that a reader is waiting. Returns for how long readers have.
+    fn note_waiting(&mut self, timeout: Duration) -> Duration {
+        let now = Instant::now();
+        // A silence that nobody has listened to for long says nothing of the server now.
+        let ongoing = self.silence.take().filter(|silence| now - silence.last_heeded < timeout);
+        let began = ongoing.map_or(now, |silence| silence.began);
+        self.silence = Some(Silence { began, last_heeded: now });
+        now - began
+    }
 }
 
 impl Transfers {
@@ -126,12 +145,8 @@ impl Transfers {
         while slot.outcome.get().is_none() {
             monitor.advance(0)?;
             let mut health = self.health.lock();
-            let now = Instant::now();
-            // A silence that nobody has listened to for long says nothing of the server now.
-            let silence = health.silence.filter(|&(_, last_heeded)| now - last_heeded < self.timeout);
-            let began = silence.map_or(now, |(began, _)| began);
-            health.silence = Some((began, now));
-            if now - began >= self.timeout && now - slot.requested >= BRIEF.min(self.timeout) {
+            let is_server_down = health.note_waiting(self.timeout) >= self.timeout;
+            if is_server_down && slot.requested.elapsed() >= BRIEF.min(self.timeout) {
                 let silent = || RemoteError::Failing("it has stopped answering".into());
                 return Err(health.last_fault.clone().unwrap_or_else(silent).into());
             }

@@ -4,7 +4,7 @@ use super::client::{Client, Response};
 use super::origin::{self, Origin};
 use crate::model::path::escaped;
 use crate::model::remote_error::RemoteError;
-use crate::model::url::without_secrets;
+use crate::model::url::public_text;
 use ::url::Url;
 use base64::Engine;
 use netrc::Netrc;
@@ -48,7 +48,7 @@ impl HttpObject {
             credentials.extend(HeaderValue::try_from(basic).map(|value| (AUTHORIZATION, value)));
         }
         remove_login(&mut address);
-        let name = String::from_utf8_lossy(&without_secrets(url)).into_owned();
+        let name = public_text(url);
         Ok(HttpObject::at(client, address, credentials, name))
     }
 
@@ -115,7 +115,7 @@ impl Origin for HttpObject {
         let segment = percent_encode(file_name, ENCODED).to_string();
         let mut address = self.address.join(&segment).ok()?;
         address.set_query(self.address.query());
-        let name = String::from_utf8_lossy(&without_secrets(address.as_str().as_bytes())).into_owned();
+        let name = public_text(address.as_str().as_bytes());
         Some(Arc::new(HttpObject::at(self.client.clone(), address, self.credentials.clone(), name)))
     }
 }

@@ -9,6 +9,7 @@ mod client;
 mod fetch;
 mod http;
 mod object;
+pub mod options;
 mod origin;
 mod readahead;
 mod retry;
@@ -18,38 +19,20 @@ mod version;
 mod workers;
 
 use super::Blob;
-use super::store::{OnUpload, Remote, Requester, Store, Upload};
+use super::store::{Remote, Requester, Store, Upload};
 use crate::model::remote_error::RemoteError;
 use crate::model::url;
 use crate::work::monitor::Monitor;
 use client::Client;
 use fetch::Fetcher;
 use http::HttpObject;
+use options::RemoteOptions;
 use origin::Origin;
 use s3::S3Object;
 use s3::service::Service;
 use s3::upload::MultipartUpload;
 use std::io;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
-
-/// How to talk to servers.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct RemoteOptions {
-    /// Headers for `http://` and `https://` URLs, each as `Name: value`. None follows a redirect to another host.
-    pub headers: Vec<String>,
-    /// How long a server may fail, or send nothing, before that is an error. The default is 20 seconds.
-    pub timeout: Duration,
-    /// What to tell of each upload that has parts.
-    pub(crate) on_upload: Option<OnUpload>,
-}
-
-impl Default for RemoteOptions {
-    fn default() -> Self {
-        RemoteOptions { headers: Vec::new(), timeout: Duration::from_secs(20), on_upload: None }
-    }
-}
 
 impl Remote {
     /// A way to servers that follows this machine's settings, as the command does: the variables for proxies and

@@ -139,7 +139,10 @@ impl Blob for RangedObject {
     }
 
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let blocks = blocks_of(&(offset..offset + buffer.len() as u64));
+        let blocks = blocks_of(&(offset..self.size().min(offset + buffer.len() as u64)));
+        if blocks.is_empty() {
+            return Ok(0);
+        }
         let slot = loop {
             let mut cache = self.place.fetcher.cache.lock();
             self.want(&mut cache, blocks.clone())?;

@@ -2,6 +2,7 @@
 
 use super::client::Response;
 use crate::model::remote_error::RemoteError;
+use std::fmt;
 use std::sync::Arc;
 use ureq::http::{HeaderMap, StatusCode};
 
@@ -36,6 +37,11 @@ pub fn error_for(status: StatusCode, answer: String, had_credentials: bool) -> R
         404 | 410 => RemoteError::NotFound,
         401 | 403 => RemoteError::Denied { answer, had_credentials },
         408 | 425 | 429 | 500 | 502..=504 => RemoteError::Failing(format!("it answers {answer}")),
-        _ => RemoteError::Unusable(format!("the server answers {answer}")),
+        _ => unexpected(answer),
     }
+}
+
+/// The error for an `answer` that makes no sense here.
+pub fn unexpected(answer: impl fmt::Display) -> RemoteError {
+    RemoteError::Unusable(format!("the server answers {answer}"))
 }

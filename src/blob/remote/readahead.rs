@@ -35,8 +35,8 @@ impl Readahead {
         self.plan = merge_ranges(ranges);
     }
 
-    /// Notes that a reader wants `wanted`, of which some `was_lacking` or none. Returns what to fetch after that, which is
-    /// about a `window` at most.
+    /// Notes that a reader wants `wanted`, of which some `was_lacking` or none. Returns what to fetch after that, which
+    /// is about a `window` at most.
     pub fn after(&mut self, wanted: Range<u64>, window: u64, was_lacking: bool) -> Vec<Range<u64>> {
         match self.follow(wanted.clone(), window, was_lacking) {
             None => Vec::new(),

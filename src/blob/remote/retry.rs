@@ -18,17 +18,19 @@ pub struct Retry {
     timeout: Duration,
     /// How long to try a server that takes no connection.
     timeout_to_connect: Duration,
-    last_progress: Instant,
+    /// When it first failed since it last got further. A try that is long and makes headway does not count against it.
+    failing_since: Option<Instant>,
     pause: Duration,
 }
 
 impl Retry {
-    /// Work that is given up once it has got no further for `timeout`.
+    /// Work that is given up once it has kept failing for `timeout`.
     pub fn new(timeout: Duration) -> Retry {
-        Retry { timeout, timeout_to_connect: timeout, last_progress: Instant::now(), pause: FIRST_PAUSE }
+        Retry { timeout, timeout_to_connect: timeout, failing_since: None, pause: FIRST_PAUSE }
     }
 
-    /// The same for a first request. If that gets no connection, the URL is more likely wrong than the server restarting.
+    /// The same for a first request. If that gets no connection, the URL is more likely wrong than the server
+    /// restarting.
     pub fn for_first_contact(timeout: Duration) -> Retry {
         Retry { timeout_to_connect: timeout.min(LONGEST_PAUSE), ..Retry::new(timeout) }
     }
@@ -47,7 +49,7 @@ impl Retry {
             let is_unreachable = matches!(error, RemoteError::Unreachable(_));
             let timeout = if is_unreachable { self.timeout_to_connect } else { self.timeout };
             let pause = self.pause.mul_f32(0.5 + fastrand::f32() / 2.0);
-            if self.last_progress.elapsed() + pause >= timeout {
+            if self.failing_since.get_or_insert_with(Instant::now).elapsed() + pause >= timeout {
                 return Err(error);
             }
             log::debug!("trying again, since {error}");

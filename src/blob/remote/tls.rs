@@ -37,7 +37,10 @@ impl TlsConnector {
 
     fn new_config(&self) -> Result<Arc<ClientConfig>, RemoteError> {
         let mut trusted = rustls_native_certs::load_native_certs().certs;
-        for bundle in &self.bundles {
+        // The library passes over that file if it is missing.
+        let missing =
+            std::env::var_os("SSL_CERT_FILE").map(PathBuf::from).filter(|file| !file.exists() && trusted.is_empty());
+        for bundle in self.bundles.iter().chain(&missing) {
             let loaded = rustls_native_certs::load_certs_from_paths(Some(bundle), None).certs;
             if loaded.is_empty() {
                 return Err(RemoteError::BadSetting(format!("no certificate can be read from {}", escaped(bundle))));

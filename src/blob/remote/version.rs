@@ -39,7 +39,11 @@ pub fn probe(origin: &dyn Origin, tail_len: u64) -> Result<Probed, RemoteError> 
     let answered = content_range(&response).map(|(range, size)| (range, Version::of(&response, size)));
     let Some((range, version)) = answered.filter(|(_, version)| version.can_be_pinned()) else {
         let whole = origin.get(&request_headers(None))?;
-        return if whole.status() == StatusCode::OK { Ok(Probed::Whole(whole)) } else { Err(unexpected(&whole)) };
+        return if whole.status() == StatusCode::OK {
+            Ok(Probed::Whole(whole))
+        } else {
+            Err(super::origin::unexpected(whole.status()))
+        };
     };
     let is_tail = range == (version.size.saturating_sub(tail_len)..version.size);
     let mut tail = vec![0; if is_tail { (range.end - range.start) as usize } else { 0 }];
@@ -141,8 +145,4 @@ fn content_range(response: &Response) -> Option<(Range<u64>, u64)> {
     let is_within = !range.is_empty() && range.end <= size;
     let has_that_length = || response.body().content_length().is_none_or(|len| len == range.end - range.start);
     (response.status() == StatusCode::PARTIAL_CONTENT && is_within && has_that_length()).then_some((range, size))
-}
-
-fn unexpected(response: &Response) -> RemoteError {
-    RemoteError::Unusable(format!("the server answers {}", response.status()))
 }

@@ -2,6 +2,7 @@
 
 use super::format::LONGEST_RUN;
 use super::headers::{Headers, Run};
+use super::record::Recording;
 use crate::blob::input::Input;
 use crate::blob::pieces::Disagreement;
 use crate::compress::decompressed::{Claims, Decompressed};
@@ -62,7 +63,7 @@ fn confirm_run(run: &Run, stream: &Decompressed) -> io::Result<()> {
 }
 
 pub fn other_header(offset: u64) -> io::Error {
-    Disagreement(format!("the header at byte {offset} of the tar is not the one in the index")).into()
+    Disagreement(format!("the header at byte {offset} of the tar is not the one that was indexed")).into()
 }
 
 impl Claims for HeaderClaims {
@@ -90,4 +91,10 @@ impl Claims for HeaderClaims {
         let Some(run) = self.headers.run_at(offset)?.filter(is_claimed) else { return Ok(None) };
         self.digests.read_array(run.gaps_before() * size_of::<DataDigest>() as u64).map(Some)
     }
+}
+
+/// The claims of a `recording` that was made of an archive earlier.
+pub fn of_recording(recording: Recording) -> io::Result<Arc<dyn Claims>> {
+    let headers = Headers::new(&recording.frames, recording.headers)?;
+    Ok(Arc::new(HeaderClaims::new(Arc::new(headers), Input::new(Arc::new(Vec::new())))))
 }

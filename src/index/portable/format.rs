@@ -1,4 +1,4 @@
-//! The parts of a portable index as they are stored. Stored indexes must stay readable, so a change takes a new version.
+//! The parts of a portable index as they are stored. Those must stay readable, so a change takes a new version.
 //!
 //! The body comes first, with its sections in the order of [`Sections`]. The summary and the footer follow it.
 

@@ -3,6 +3,7 @@
 use super::format::{FrameRow, LONGEST_RUN, RunRow, too_large};
 use crate::blob::stream::Stream;
 use crate::model::{data_digest, limits};
+use serde::{Deserialize, Serialize};
 use std::io;
 
 /// The level at which headers are compressed.
@@ -16,7 +17,7 @@ pub enum Detail {
 }
 
 /// The headers of a whole tar, as an index stores them.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Recording {
     pub(super) frames: Vec<FrameRow>,
     pub(super) headers: Vec<u8>,

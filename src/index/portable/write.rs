@@ -2,7 +2,7 @@
 
 use super::format::{CODECS, Footer, PointRow, Sections, Summary, VERSION, too_large};
 use super::record::Recording;
-use crate::blob::pieces::{Hashes, PIECE};
+use crate::blob::pieces::{Hashes, PieceHasher};
 use crate::compress::seek_table::SeekTable;
 use crate::model::limits;
 use std::io;
@@ -21,13 +21,15 @@ pub fn encode(recording: Recording, table: &SeekTable, hashes: &Hashes) -> io::R
         headers: len(&headers),
     };
     let mut index = [&windows[..], &cell_checksums, &digests, &hashes.of_pieces, &headers].concat();
+    let mut body = PieceHasher::default();
+    body.update(&index);
     let summary = Summary {
         stored_len: hashes.len,
         sha256: hashes.sha256,
         codec: CODECS.iter().position(|&codec| Some(codec) == table.codec).map_or(0, |place| place as u8 + 1),
         has_checksums: table.has_checksums,
         sections,
-        body_hashes: index.chunks(PIECE as usize).flat_map(|piece| *blake3::hash(piece).as_bytes()).collect(),
+        body_hashes: body.finish().of_pieces,
         frames,
         points: table.points.iter().map(PointRow::new).collect::<Option<_>>().ok_or_else(too_large)?,
     };

@@ -59,6 +59,7 @@ fn write(
 ) -> Result<PackReport> {
     options.compression.level(options.level)?;
     destination.require_not_among(snapshot.bases())?;
+    snapshot.confirm_headers()?;
     let mut lost = HashMap::new();
     let mut tries = 0;
     let written = loop {

@@ -51,6 +51,7 @@ use write::writer::Visibility;
 /// ```
 pub fn restore(snapshot: &Snapshot, dest: impl AsRef<Path>, options: &RestoreOptions) -> Result<RestoreReport> {
     let dest = dest.as_ref();
+    snapshot.confirm_headers()?;
     if !snapshot.is_one_file() {
         return restore_into(snapshot, dest, None, options);
     }

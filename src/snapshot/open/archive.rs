@@ -13,8 +13,10 @@ use crate::compress::spill::Spill;
 use crate::host;
 use crate::index::key::Key;
 use crate::index::load::Index;
+use crate::index::portable::claims;
+use crate::index::portable::record::Detail;
 use crate::index::store::UnsavedIndex;
-use crate::model::error::{InvalidOption, Result};
+use crate::model::error::{InvalidOption, Result, WithPath};
 use crate::model::finding::{Finding, Findings};
 use crate::model::hint::Hint;
 use crate::model::limits;
@@ -77,13 +79,13 @@ fn open_parts(
     let options = context.options;
     let pass = Pass::new(stacking, context);
     if context.purpose.is_check() {
-        return Ok(assemble(parts, audit::scan(parts, &pass, options)?, &[], context, make_store));
+        return assemble(parts, audit::scan_and_compare(parts, &pass, options)?, &[], context, make_store);
     }
     let mut unused_indexes = Vec::new();
-    let mut opened = match by_index::scan(parts, &pass, options, &mut unused_indexes)? {
+    let mut opened = match by_index::scan_indexes(parts, &pass, options, &mut unused_indexes)? {
         Some(Indexed { parts, scanned, trust }) => {
             let keys = keys_by_index(&parts, &pass, options);
-            Opened { trust, ..assemble(&parts, scanned, &keys, context, make_store) }
+            Opened { trust, ..assemble(&parts, scanned, &keys, context, make_store)? }
         }
         None => open_in_full(parts, &pass, context, make_store)?,
     };
@@ -119,7 +121,7 @@ fn open_in_full(
         Some(cached) => (cached, false),
         None => {
             let started = Instant::now();
-            let scanned = scan::scan(parts, pass)?;
+            let scanned = scan::scan(&to_be_confirmed(parts)?, pass)?;
             let was_costly = was_costly(&scanned.index, parts, started.elapsed());
             if was_costly {
                 host::sys::release_memory();
@@ -130,7 +132,8 @@ fn open_in_full(
 
     let keys: Vec<_> = entry.iter().flat_map(|(_, key)| &key.identities).map(Identity::key).collect();
     let accounts = mem::take(&mut scanned.index.accounts);
-    let mut opened = assemble(parts, scanned, &keys, context, make_store);
+    let recordings = scanned.index.recordings.clone();
+    let mut opened = assemble(parts, scanned, &keys, context, make_store)?;
     let entry = entry.filter(|_| may_be_cached(&opened.findings, options));
     opened.unsaved_index = entry.map(|(directory, key)| UnsavedIndex {
         directory: directory.into(),
@@ -141,9 +144,24 @@ fn open_in_full(
         accounts,
         record: opened.record.clone(),
         identity_as_base: opened.identity_as_base.clone(),
+        recordings,
         is_worth_saving,
     });
     Ok(opened)
+}
+
+/// `parts`, where each plain tar on a server is set to have its headers taken down, and confirmed as it is read.
+///
+/// Many servers tell versions apart by a time and a length alone, and a plain tar has no checksum that would show
+/// another one at its place.
+fn to_be_confirmed(parts: &[Part]) -> Result<Vec<Part>> {
+    let mut parts = parts.to_vec();
+    for part in parts.iter_mut().filter(|part| part.input.is_remote()) {
+        if part.codec().with_path(part.name())?.is_none() {
+            part.to_record = Some(Detail::Headers);
+        }
+    }
+    Ok(parts)
 }
 
 /// Ties what was `scanned` to the bytes of its `parts`. Those are known by `keys`, unless there are none.
@@ -153,18 +171,25 @@ fn assemble(
     keys: &[BlobKey],
     context: &Context<'_>,
     make_store: impl FnOnce(Vec<Decompressed>) -> Store,
-) -> Opened {
-    let Index { tree, seek_tables, findings, record, identity_as_base, .. } = scanned.index;
+) -> Result<Opened> {
+    let Index { tree, seek_tables, findings, record, identity_as_base, recordings, .. } = scanned.index;
     let mut streams = Vec::new();
     for ((part, table), spill) in parts.iter().zip(seek_tables).zip(scanned.spills) {
         let mut stream = Decompressed::new(&part.input, Arc::new(table), spill, &context.cache);
         stream.claims = part.index.as_ref().map(|index| index.claims());
         streams.push(stream);
     }
+    // What salvage serves is not all that was taken down.
+    for ((stream, part), recording) in streams.iter_mut().zip(parts).zip(recordings).filter(|_| !findings.has_errors())
+    {
+        if let Some(recording) = recording {
+            stream.claims = Some(claims::of_recording(recording).with_path(part.name())?);
+        }
+    }
     for (stream, &key) in streams.iter_mut().zip(keys) {
         stream.key = key;
     }
-    Opened {
+    Ok(Opened {
         members: Members::new(Arc::new(tree), make_store(streams), context.roots.clone(), Vec::new()),
         findings,
         record,
@@ -175,7 +200,7 @@ fn assemble(
         is_one_file: false,
         unsaved_index: None,
         identity_as_base,
-    }
+    })
 }
 
 /// What the cache knows a scan of `parts` by, if each of them can be known again.
@@ -190,7 +215,7 @@ fn load(directory: &Path, key: &Key, parts: &[Part], pass: &Pass) -> Option<Scan
     let parts = parts.to_vec();
     let pass = Pass { monitor: Monitor::default(), keeps_long_segments: false, ..pass.clone() };
     let rescan = move || Some(scan::scan(&parts, &pass).ok()?.index);
-    Some(ScanResult { index: crate::index::load::load(directory, key, rescan)?, spills, recordings: Vec::new() })
+    Some(ScanResult { index: crate::index::load::load(directory, key, rescan)?, spills })
 }
 
 fn was_costly(index: &Index, parts: &[Part], took: Duration) -> bool {

@@ -9,7 +9,7 @@ use crate::blob::pieces::Hashing;
 use crate::compress::cache::BlockCache;
 use crate::compress::decompressed::Decompressed;
 use crate::compress::spill::Spill;
-use crate::index::portable::audit::Evidence;
+use crate::index::portable::evidence::Evidence;
 use crate::index::portable::read::{LaterVersion, PortableIndex, looks_like_index};
 use crate::index::portable::record::Detail;
 use crate::index::portable::write;
@@ -20,7 +20,6 @@ use crate::model::trouble::is_caused_by;
 use crate::snapshot::options::OpenOptions;
 use crate::snapshot::source::Source;
 use std::io::{self, ErrorKind};
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -53,22 +52,33 @@ pub fn make_index(source: &Source, options: &OpenOptions) -> Result<NewIndex> {
     let name = archive.name();
     let pass = Pass::new(Stacking::Single, &Context::new(&options, Purpose::Read, BlockCache::new(None)));
     let (part, hashing) = prepare(&archive, Detail::Headers).with_path(name)?;
-    let ScanResult { index, mut recordings, .. } = super::scan::scan(&[part], &pass)?;
+    let mut index = super::scan::scan(&[part], &pass)?.index;
     opened::require_accepted(&index.findings, name, &options)?;
     let hashes = hashing.finish().with_path(name)?;
-    let bytes = write::encode(recordings.remove(0), &index.seek_tables[0], &hashes).with_path(name)?;
+    let recording = index.recordings.remove(0).expect("the part was set to be recorded");
+    let bytes = write::encode(recording, &index.seek_tables[0], &hashes).with_path(name)?;
     Ok(NewIndex { bytes, members: index.tree.summary.members, archive: archive.location().map(PathBuf::from) })
 }
 
-/// Whether the file or the object at `path` has contents, and those are no index.
-pub fn holds_other_than_index(path: &Path, options: &OpenOptions) -> Result<bool> {
+/// What a place for an index holds.
+#[derive(PartialEq)]
+pub enum Holding {
+    Nothing,
+    Index,
+    Other,
+}
+
+/// Looks at the file or the object at `path`.
+pub fn examine(path: &Path, options: &OpenOptions) -> Result<Holding> {
     if options.remote_for(path).is_none() && !path.is_file() {
-        return Ok(false);
+        return Ok(Holding::Nothing);
     }
     match Part::open_path(path, options) {
-        Err(Error::Io { error, .. }) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(Error::Io { error, .. }) if error.kind() == ErrorKind::NotFound => Ok(Holding::Nothing),
         Err(error) => Err(error),
-        Ok(file) => Ok(file.input.len() > 0 && !looks_like_index(&file.input).with_path(file.name())?),
+        Ok(file) if file.input.len() == 0 => Ok(Holding::Nothing),
+        Ok(file) if looks_like_index(&file.input).with_path(file.name())? => Ok(Holding::Index),
+        Ok(_) => Ok(Holding::Other),
     }
 }
 
@@ -80,7 +90,7 @@ struct Audit {
 }
 
 /// Scans `parts` in full, for a check. Each index that one of them has, and that is not right, is a finding.
-pub fn scan(parts: &[Part], pass: &Pass, options: &OpenOptions) -> Result<ScanResult> {
+pub fn scan_and_compare(parts: &[Part], pass: &Pass, options: &OpenOptions) -> Result<ScanResult> {
     let mut prepared = parts.to_vec();
     let mut audits = Vec::new();
     let mut findings = Vec::new();
@@ -100,7 +110,8 @@ pub fn scan(parts: &[Part], pass: &Pass, options: &OpenOptions) -> Result<ScanRe
     if scanned.index.findings.has_errors() {
         return Ok(scanned);
     }
-    for (audit, recording) in audits.iter().zip(mem::take(&mut scanned.recordings)) {
+    for audit in &audits {
+        let recording = scanned.index.recordings[audit.number].take().expect("the part was set to be recorded");
         let part = &parts[audit.number];
         let table = Arc::new(scanned.index.seek_tables[audit.number].clone());
         let stream = Decompressed::new(&part.input, table, Spill::default(), &BlockCache::new(None));
@@ -123,12 +134,8 @@ fn read_indexes(
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<(Candidate, PortableIndex)>> {
     let finder = Finder::new(part, options)?;
-    let separate = match finder.named()? {
-        Some(named) => Some(named),
-        None => finder.beside()?,
-    };
     let mut indexes = Vec::new();
-    for candidate in finder.at_end().into_iter().chain(separate) {
+    for candidate in [finder.named()?, finder.at_end(), finder.beside()?].into_iter().flatten() {
         match candidate.require_well_formed().and_then(|()| candidate.read(&part.input)) {
             Ok(index) => indexes.push((candidate, index)),
             Err(error) => findings.push(finding_for(part, &candidate, error)?),

@@ -23,7 +23,12 @@ pub struct Indexed {
 }
 
 /// Scans `parts` by their indexes, unless none has one to use. What was wrong with any is added to `unused`.
-pub fn scan(parts: &[Part], pass: &Pass, options: &OpenOptions, unused: &mut Vec<Finding>) -> Result<Option<Indexed>> {
+pub fn scan_indexes(
+    parts: &[Part],
+    pass: &Pass,
+    options: &OpenOptions,
+    unused: &mut Vec<Finding>,
+) -> Result<Option<Indexed>> {
     let mut parts = parts.to_vec();
     let mut used = Vec::new();
     for part in parts.iter_mut().filter(|part| is_index_wanted(part, options)) {

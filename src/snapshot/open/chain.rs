@@ -143,7 +143,8 @@ impl Chains {
         if chain.len() >= limits::LAYERS {
             return Ok(Base::Unusable(too_long()));
         }
-        let Some(blob) = checkpoint.input.blob().sibling(name).with_path(name)? else {
+        let base_of_checkpoint = [checkpoint.name(), b": its base ", name].concat();
+        let Some(blob) = checkpoint.input.blob().sibling(name).with_path(&base_of_checkpoint)? else {
             let place = if checkpoint.input.is_remote() { "beside it" } else { "a regular file in the same directory" };
             return unusable(Code::MissingBase, &format!("is missing: it must be {place}"));
         };

@@ -7,22 +7,24 @@ use crate::blob::pieces::Disagreement;
 use crate::compress::appendix::{Appendix, Ending};
 use crate::compress::format::Codec;
 use crate::index::portable::SUFFIX;
-use crate::index::portable::read::{LaterVersion, PortableIndex};
+use crate::index::portable::read::{LaterVersion, PortableIndex, looks_like_index};
 use crate::model::error::{Result, WithPath};
 use crate::model::path::{self, Escaped};
 use crate::model::remote_error::RemoteError;
-use crate::model::trouble::{is_caused_by, is_own_trouble};
+use crate::model::trouble::is_caused_by;
 use crate::model::url;
 use crate::snapshot::options::OpenOptions;
-use std::io;
+use std::io::{self, ErrorKind};
 
 /// An index that has been found, and has not been read yet.
 pub struct Candidate {
     place: Place,
     /// `None` if the archive ends in something that is nearly an index.
     file: Option<Input>,
-    /// The lengths that it may give for the archive: all of that, or all before an index at its end.
-    lengths: [u64; 2],
+    /// The length of the archive, without any index at its end.
+    archive_len: u64,
+    /// The length with that. A separate index covers it all if the end is not well formed.
+    file_len: u64,
 }
 
 enum Place {
@@ -53,7 +55,7 @@ impl<'a> Finder<'a> {
 
     pub fn named(&self) -> Result<Option<Candidate>> {
         let Some(path) = self.options.index.as_ref().filter(|_| self.part.is_source) else { return Ok(None) };
-        // An index starts like no archive, and all of it is wanted from a pipe even so.
+        // Without salvage, a pipe that starts like no archive is not read to its end.
         let file = Part::open_path(path, &OpenOptions { salvage: true, ..self.options.clone() })?;
         Ok(Some(self.candidate(Place::Named(file.name().to_vec()), Some(file.input))))
     }
@@ -74,43 +76,41 @@ impl<'a> Finder<'a> {
         let Some(location) = self.part.location().map(path::bytes) else { return Ok(None) };
         let own_name = url::file_name(location).unwrap_or_else(|| path::split(location).1.to_vec());
         let name = [&own_name, SUFFIX.as_bytes()].concat();
-        match self.part.input.blob().sibling(&name) {
-            // Many servers deny what they do not have, and all deny it to a URL that is signed for the archive.
-            Err(error)
-                if !is_own_trouble(&error) || RemoteError::of(&error).is_some_and(|error| !error.is_passing()) =>
-            {
-                self.options.monitor.advance(0).map(|()| None).with_path(&name)
-            }
-            found => Ok(found
-                .with_path(self.part.name())?
-                .map(|blob| self.candidate(Place::Beside(name), Some(Input::new(blob))))),
-        }
+        let blob = match self.part.input.blob().sibling(&name) {
+            Err(error) if means_no_index(&error) => None,
+            found => found.with_path(self.part.name())?,
+        };
+        let Some(file) = blob.map(Input::new) else { return Ok(None) };
+        let is_absent = self.is_answer_to_any_name(&file).with_path(&name)?;
+        Ok((!is_absent).then(|| self.candidate(Place::Beside(name), Some(file))))
+    }
+
+    /// Whether `file` is what some servers give whatever they are asked for: a web page, or the archive itself.
+    fn is_answer_to_any_name(&self, file: &Input) -> io::Result<bool> {
+        let is_page = || io::Result::Ok(file.peek(0, 64)?.trim_ascii_start().starts_with(b"<"));
+        Ok(file.is_remote() && !looks_like_index(file)? && (file.len() == self.part.input.len() || is_page()?))
     }
 
     fn candidate(&self, place: Place, file: Option<Input>) -> Candidate {
-        let whole = self.part.input.len();
-        let before_index = match &self.ending {
-            Ending::Appendix(appendix) => appendix.start,
-            _ => whole,
-        };
-        let longest = if matches!(place, Place::AtEnd(_)) { before_index } else { whole };
-        Candidate { place, file, lengths: [before_index, longest] }
+        let file_len = self.part.input.len();
+        let archive_len = if let Ending::Appendix(appendix) = &self.ending { appendix.start } else { file_len };
+        Candidate { place, file, archive_len, file_len }
     }
 }
 
 impl Candidate {
-    /// Reads it, as the index of `archive`. What is wrong with it is an error for which [`Candidate::explain`] has words.
+    /// Reads it, as the index of `archive`. [`Candidate::explain`] has words for what is wrong with it.
     pub fn read(&self, archive: &Input) -> io::Result<PortableIndex> {
         let file = self.file.as_ref().ok_or_else(damaged_carrier)?;
         let index = PortableIndex::read(file, archive)?;
-        if !self.lengths.contains(&index.table.stored_len) {
-            let (claimed, len) = (index.table.stored_len, self.lengths[0]);
-            return Err(
-                Disagreement(format!("the index is of another archive, of {claimed} bytes and not {len}")).into()
-            );
+        let claimed = index.table.stored_len;
+        let is_at_end = matches!(self.place, Place::AtEnd(_));
+        if claimed != self.archive_len && (is_at_end || claimed != self.file_len) {
+            let cause = format!("the index is of another archive, of {claimed} bytes and not {}", self.archive_len);
+            return Err(Disagreement(cause).into());
         }
         // Only an index that is a part of its archive cannot be left over from an earlier one of the same length.
-        Ok(if matches!(self.place, Place::AtEnd(_)) { index } else { index.without_digests() })
+        Ok(if is_at_end { index } else { index.without_digests() })
     }
 
     /// Fails if it is at the end of the archive, and decoders might get something out of it.
@@ -134,6 +134,15 @@ impl Candidate {
             Place::Named(name) | Place::Beside(name) => format!("{}: {error}", Escaped(name)),
             Place::AtEnd(_) | Place::DamagedEnd => format!("at its end, {error}"),
         })
+    }
+}
+
+/// Whether this `error` in looking beside an archive says that no index is to be had there.
+fn means_no_index(error: &io::Error) -> bool {
+    match RemoteError::of(error) {
+        // Many servers deny what they do not have, and all deny it to a URL that is signed for the archive.
+        Some(cause) => !cause.is_passing(),
+        None => error.kind() == ErrorKind::PermissionDenied,
     }
 }
 

@@ -5,7 +5,6 @@ use super::validate::{Pass, Recipe, Stacking, TakeMember, Validated, validate};
 use crate::compress::spill::Spill;
 use crate::host::accounts::Accounts;
 use crate::index::load::Index;
-use crate::index::portable::record::Recording;
 use crate::model::code::Code;
 use crate::model::error::{Error, Result, WithPath};
 use crate::model::finding::{Finding, Subject};
@@ -29,8 +28,6 @@ pub struct ScanResult {
     pub index: Index,
     /// For each part, the output that was kept.
     pub spills: Vec<Spill>,
-    /// What was taken down of those parts that asked for it, in order.
-    pub recordings: Vec<Recording>,
 }
 
 pub fn scan(parts: &[Part], pass: &Pass) -> Result<ScanResult> {
@@ -67,7 +64,7 @@ pub fn finish(mut builder: Builder, validated: Vec<Validated>, pass: &Pass) -> i
         record.merge(part.record);
         seek_tables.push(part.table);
         spills.push(part.spill);
-        recordings.extend(part.recording);
+        recordings.push(part.recording);
     }
     for path in &record.changing {
         let cause = "it kept changing while it was packed, so it may hold no state that it ever had";
@@ -82,8 +79,8 @@ pub fn finish(mut builder: Builder, validated: Vec<Validated>, pass: &Pass) -> i
     if tree.summary.size > quotas.size && !findings.has(Code::QuotaPassed) {
         findings.push(Finding::too_large(quotas.size));
     }
-    let index = Index { tree, seek_tables, findings, accounts, record, identity_as_base: None };
-    Ok(ScanResult { index, spills, recordings })
+    let index = Index { tree, seek_tables, findings, accounts, record, identity_as_base: None, recordings };
+    Ok(ScanResult { index, spills })
 }
 
 /// Whether `part`, which has this `lineage` and this `number` in a stack, means there what it is meant to.

@@ -1,7 +1,7 @@
 //! Indexing a compressed pack while it is written: for the portable index at its end, and for the cache.
 //!
-//! The scanner reads the very bytes that are being compressed. Without the entry in the cache, the first checkpoint on a
-//! pack of 50,000 files takes six times as long.
+//! The scanner reads the very bytes that are being compressed. Without the entry in the cache, the first checkpoint on
+//! a pack of 50,000 files takes six times as long.
 
 use super::opened::{Context, Purpose};
 use super::part::Part;
@@ -152,7 +152,7 @@ fn scan_tar(stream: &mut dyn Stream, wanted: Wanted) -> Option<ScannedPack> {
 impl PendingIndex {
     /// Caches it in `directory` as the index of `pack`, which must have settled. A failure only costs time later.
     pub fn save(self, directory: &Path, pack: Arc<dyn Blob>) {
-        let Index { tree, seek_tables, findings, accounts, record, identity_as_base } = self.index;
+        let Index { tree, seek_tables, findings, accounts, record, identity_as_base, recordings } = self.index;
         let with_appendix = |mut table: SeekTable| {
             table.stored_len = pack.size();
             Arc::new(table)
@@ -171,6 +171,7 @@ impl PendingIndex {
             accounts,
             record,
             identity_as_base,
+            recordings,
             is_worth_saving,
         }
         .save();

@@ -18,6 +18,8 @@ pub struct Answer {
     pub code: Option<String>,
     region: Option<String>,
     pub upload_id: Option<String>,
+    /// The tag of an object that has been completed.
+    pub e_tag: Option<String>,
 }
 
 impl Answer {

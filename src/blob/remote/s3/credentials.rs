@@ -1,22 +1,17 @@
 //! Finding, renewing and using credentials, in every way that the AWS tools know.
 //!
-//! The library that does this is asynchronous, and leaves files, programs and requests to its caller. Here each of
-//! those simply blocks.
+//! The library that does this is asynchronous, and leaves requests to its caller. Here they simply block.
 
-use crate::blob::remote::client::{Client, variable};
+use super::machine::Machine;
+use crate::blob::remote::client::Client;
 use crate::model::remote_error::RemoteError;
 use ::bytes::Bytes;
 use parking_lot::Mutex;
 use reqsign_aws_v4::{Credential, DefaultCredentialProvider, RequestSigner};
-use reqsign_core::{
-    CommandExecute, CommandOutput, Context, FileRead, HttpSend, ProvideCredential, SignRequest, SigningCredential,
-    StaticEnv,
-};
-use reqsign_crypto_rustcrypto::RustCryptoProvider;
+use reqsign_core::{Context, HttpSend, ProvideCredential, SignRequest, SigningCredential};
 use sha2::{Digest, Sha256};
 use std::fmt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use ureq::http::{self, HeaderValue, Request};
 
@@ -28,60 +23,68 @@ const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Credentials {
     context: Context,
     provider: DefaultCredentialProvider,
-    /// What the last search found, and when.
-    found: Mutex<Option<(Option<Credential>, Instant)>>,
+    machine: Machine,
+    last_search: Mutex<Option<Search>>,
+}
+
+/// What looking for credentials has found.
+struct Search {
+    credential: Option<Credential>,
+    time: Instant,
 }
 
 impl Credentials {
     pub fn new(timeout: Duration, bundle: Option<PathBuf>) -> Credentials {
         let clients =
             Clients { usual: Client::new(timeout, bundle), for_metadata: Client::new(METADATA_TIMEOUT, None) };
-        Credentials {
-            context: context(Some(clients)),
-            provider: DefaultCredentialProvider::new(),
-            found: Mutex::default(),
-        }
+        let machine = Machine::new(timeout);
+        let context = machine.context().with_http_send(clients);
+        Credentials { context, provider: DefaultCredentialProvider::new(), machine, last_search: Mutex::default() }
     }
 
     /// The credentials to use now. With none, requests are anonymous, which a public bucket allows.
     pub fn current(&self) -> Result<Option<Credential>, RemoteError> {
-        let mut found = self.found.lock();
-        let Some((known, when)) = &mut *found else {
-            return Ok(found.insert((self.search()?, Instant::now())).0.clone());
-        };
-        let expires_soon = known.as_ref().is_some_and(|credential| !credential.is_valid());
-        if expires_soon && when.elapsed() >= RENEWAL_PAUSE {
+        let mut last_search = self.last_search.lock();
+        let Some(last) = &mut *last_search else { return Ok(last_search.insert(self.search()?).credential.clone()) };
+        let expires_soon = last.credential.as_ref().is_some_and(|credential| !credential.is_valid());
+        if expires_soon && last.time.elapsed() >= RENEWAL_PAUSE {
             // If none can be had now, the old ones may still do.
-            *known = self.search().ok().flatten().or(known.take());
-            *when = Instant::now();
+            let renewed = self.search().ok().and_then(|search| search.credential);
+            *last = Search { credential: renewed.or(last.credential.take()), time: Instant::now() };
         }
-        Ok(known.clone())
+        Ok(last.credential.clone())
     }
 
-    /// Credentials to try now that a server has `refused` these, if there are others by now.
+    /// Credentials to try now that a server has `refused` these, or a request with none, if there are others by now.
     pub fn other_than(&self, refused: Option<&Credential>) -> Option<Credential> {
-        let refused = refused?;
-        let is_other = |credential: &Credential| {
-            credential.access_key_id != refused.access_key_id
-                || credential.secret_access_key != refused.secret_access_key
-                || credential.session_token != refused.session_token
-        };
-        let mut found = self.found.lock();
+        let secrets = |one: &Credential| (one.secret_access_key.clone(), one.session_token.clone());
+        let is_other = |credential: &Credential| Some(secrets(credential)) != refused.map(secrets);
+        let mut last_search = self.last_search.lock();
+        let last = last_search.as_mut()?;
         // Another thread may have renewed them already.
-        if let Some(renewed) = found.as_ref().and_then(|(known, _)| known.clone()).filter(is_other) {
+        if let Some(renewed) = last.credential.clone().filter(is_other) {
             return Some(renewed);
         }
-        let renewed = self.search().ok()?.filter(is_other)?;
-        *found = Some((Some(renewed.clone()), Instant::now()));
-        Some(renewed)
+        // A search that finds none is a slow one.
+        if refused.is_none() && last.time.elapsed() < METADATA_TIMEOUT {
+            return None;
+        }
+        let renewed = self.search().ok().and_then(|search| search.credential).filter(is_other);
+        *last = Search { credential: renewed.clone().or(last.credential.take()), time: Instant::now() };
+        renewed
     }
 
-    fn search(&self) -> Result<Option<Credential>, RemoteError> {
+    fn search(&self) -> Result<Search, RemoteError> {
+        let found = pollster::block_on(self.provider.provide_credential(&self.context));
+        let unusable =
+            |cause: String| RemoteError::BadSetting(format!("the AWS profile gives no credentials: {cause}"));
+        // The library would go on to the next source, which is someone else's.
+        if let Some(failure) = self.machine.take_failure() {
+            return Err(unusable(format!("its credential_process {failure}")));
+        }
         // Only the kind of the error is shown, since its text may quote what a service has answered.
-        let unusable = |error: reqsign_core::Error| {
-            RemoteError::BadSetting(format!("the AWS profile gives no credentials ({:?})", error.kind()))
-        };
-        pollster::block_on(self.provider.provide_credential(&self.context)).map_err(unusable)
+        let credential = found.map_err(|error| unusable(format!("{:?}", error.kind())))?;
+        Ok(Search { credential, time: Instant::now() })
     }
 
     /// Signs `request` with its body, so that the server refuses one that is damaged on the way.
@@ -101,51 +104,8 @@ impl Credentials {
     }
 }
 
-/// What the library may use of this machine. It can make requests only if it gets `clients`.
-pub fn context(clients: Option<Clients>) -> Context {
-    let machine = Machine { directory: std::env::current_dir().unwrap_or_else(|_| "/".into()) };
-    // To the AWS tools, a variable that is empty is not set.
-    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let envs = names.filter_map(|name| variable(&name).map(|value| (name, value))).collect();
-    let variables = StaticEnv { home_dir: std::env::home_dir(), envs };
-    let context = Context::new().with_env(variables).with_crypto(RustCryptoProvider::new());
-    let context = context.with_file_read(machine.clone()).with_command_execute(machine);
-    match clients {
-        Some(clients) => context.with_http_send(clients),
-        None => context,
-    }
-}
-
-#[derive(Clone, Debug)]
-struct Machine {
-    /// Where relative paths start. The server of a mount leaves this directory, and renews its credentials later.
-    directory: PathBuf,
-}
-
 fn failed(error: impl fmt::Display) -> reqsign_core::Error {
     reqsign_core::Error::unexpected(error.to_string())
-}
-
-impl FileRead for Machine {
-    async fn file_read(&self, path: &str) -> reqsign_core::Result<Vec<u8>> {
-        Ok(std::fs::read(self.directory.join(path))?)
-    }
-}
-
-impl CommandExecute for Machine {
-    async fn command_execute<'a>(
-        &'a self,
-        program: &'a str,
-        args: &'a [&'a str],
-    ) -> reqsign_core::Result<CommandOutput> {
-        let mut command = Command::new(program);
-        command.args(args).stdin(Stdio::null());
-        if self.directory.is_dir() {
-            command.current_dir(&self.directory);
-        }
-        let output = command.output()?;
-        Ok(CommandOutput { status: output.status.code().unwrap_or(-1), stdout: output.stdout, stderr: output.stderr })
-    }
 }
 
 /// The clients for the services that give credentials.

@@ -2,6 +2,7 @@
 
 mod answer;
 mod credentials;
+mod machine;
 pub mod service;
 pub mod upload;
 

@@ -1,9 +1,11 @@
 //! Where S3 is, by the variables and the profiles of the AWS tools.
 
-use super::credentials::{self, Credentials};
+use super::credentials::Credentials;
+use super::machine::Machine;
 use crate::blob::remote::client::{Client, variable};
+use crate::model::path::Escaped;
 use crate::model::remote_error::RemoteError;
-use crate::model::url::without_secrets;
+use crate::model::url::public_text;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use reqsign_aws_v4::{Profile, SharedConfig};
@@ -14,6 +16,17 @@ use std::time::Duration;
 
 /// The region that is tried if none is set. Its answer names the right one.
 const DEFAULT_REGION: &str = "us-east-1";
+/// A profile that is of any use has one of these keys.
+const PROFILE_KEYS: [&str; 8] = [
+    "aws_access_key_id",
+    "credential_process",
+    "endpoint_url",
+    "region",
+    "role_arn",
+    "services",
+    "sso_session",
+    "sso_start_url",
+];
 
 pub struct Service {
     pub client: Arc<Client>,
@@ -27,8 +40,14 @@ pub struct Service {
 
 impl Service {
     pub fn from_settings(timeout: Duration) -> Result<Service, RemoteError> {
-        let settings = credentials::context(None);
+        let settings = Machine::new(timeout).context();
         let profile = load(SharedConfig::new(), &settings)?;
+        if variable("AWS_PROFILE").is_some() && PROFILE_KEYS.iter().all(|key| profile.get(key).is_none()) {
+            let name = Escaped(profile.name().as_bytes());
+            return Err(RemoteError::BadSetting(format!(
+                "the AWS profile {name} is not there, or says nothing of use"
+            )));
+        }
         let in_profile = |key: &str| profile.get(key).map(String::from);
         let bundle = variable("AWS_CA_BUNDLE").or_else(|| in_profile("ca_bundle")).map(PathBuf::from);
         let of_service = match profile.get("services") {
@@ -51,7 +70,7 @@ impl Service {
 
     pub fn public_endpoint(&self) -> String {
         let endpoint = self.endpoint.as_deref().unwrap_or("Amazon");
-        String::from_utf8_lossy(&without_secrets(endpoint.as_bytes())).into_owned()
+        public_text(endpoint.as_bytes())
     }
 
     pub fn region_of(&self, bucket: &str) -> String {

@@ -2,18 +2,19 @@
 
 use super::answer::Answer;
 use super::{Call, S3Object};
-use crate::blob::remote::RemoteOptions;
 use crate::blob::remote::client::{self, Response};
 use crate::blob::remote::http::ENCODED;
-use crate::blob::remote::origin::Origin;
+use crate::blob::remote::options::RemoteOptions;
+use crate::blob::remote::origin::{self, Origin};
 use crate::blob::remote::retry::{Background, Retry};
+use crate::blob::remote::version::{self, Probed};
 use crate::blob::store::{OnUpload, Upload};
 use crate::model::path::Escaped;
 use crate::model::remote_error::RemoteError;
 use crate::work::monitor::Monitor;
 use percent_encoding::utf8_percent_encode;
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -28,10 +29,14 @@ const PARTS_OF_ONE_LENGTH: usize = 1000;
 const IN_FLIGHT: usize = 4;
 /// How long an upload that is abandoned waits for those. A part that arrives after the end would be kept.
 const LAST_WAIT: Duration = Duration::from_secs(3);
+/// How long it then tries to have the parts removed. Whoever has interrupted it is waiting.
+const REMOVAL: Duration = Duration::from_secs(5);
 
 pub struct MultipartUpload {
     target: Target,
     monitor: Monitor,
+    /// How much has been written.
+    len: u64,
     /// The part that is being filled.
     part: Vec<u8>,
     /// The request that starts the upload, until its answer has been taken.
@@ -71,7 +76,7 @@ impl Target {
                 }
                 match object.call(&call)? {
                     response if response.status().is_success() => read(response),
-                    response => Err(RemoteError::Unusable(format!("the server answers {}", response.status()))),
+                    response => Err(origin::unexpected(response.status())),
                 }
             })
         })
@@ -85,6 +90,7 @@ impl MultipartUpload {
             on_upload: options.on_upload,
             watcher: None,
             monitor: monitor.clone(),
+            len: 0,
             part: Vec::new(),
             starting: None,
             id: None,
@@ -136,6 +142,13 @@ impl MultipartUpload {
         Ok(())
     }
 
+    /// Whether the object has the length of what was written.
+    fn is_in_place(&self) -> io::Result<bool> {
+        let Target { object, timeout, .. } = self.target.clone();
+        let probed = Background::start(move || Retry::new(timeout).run(|_| version::probe(&object, 1)))?;
+        Ok(matches!(probed.wait(&self.monitor)?, Probed::Ranged(version, _) if version.size == self.len))
+    }
+
     fn list_of_parts(&self) -> Vec<u8> {
         let mut xml = String::from("<CompleteMultipartUpload>");
         for (number, tag) in (1..).zip(&self.tags) {
@@ -155,6 +168,7 @@ impl Write for MultipartUpload {
         let count = bytes.len().min(room);
         self.part.reserve_exact(room);
         self.part.extend_from_slice(&bytes[..count]);
+        self.len += count as u64;
         Ok(count)
     }
 
@@ -175,7 +189,11 @@ impl Upload for MultipartUpload {
         self.wait_until_at_most(0)?;
         self.monitor.advance(0)?;
         let completion = (Method::POST, self.started()?, self.list_of_parts());
-        self.target.send(Retry::new(timeout), completion, read_completion)?.wait(&self.monitor)?;
+        match self.target.send(Retry::new(timeout), completion, read_completion)?.wait(&self.monitor) {
+            // An earlier try has completed it, and the answer to that was lost.
+            Err(error) if error.kind() == ErrorKind::NotFound && self.is_in_place()? => {}
+            completed => completed?,
+        }
         self.id = None;
         Ok(())
     }
@@ -189,11 +207,15 @@ impl Upload for MultipartUpload {
         for part in self.in_flight.drain(..) {
             part.wait_for(time_left());
         }
-        let timeout = self.target.timeout;
+        let timeout = self.target.timeout.min(REMOVAL);
         let removal = self.target.send(Retry::new(timeout), (Method::DELETE, query_for(&id), Vec::new()), |_| Ok(()));
         match removal.ok().and_then(|removal| removal.wait_for(timeout)) {
             Some(Ok(()) | Err(RemoteError::NotFound)) => Ok(()),
-            _ => Err(Escaped(id.as_bytes()).to_string()),
+            _ => {
+                // That gets its own try, once this process has ended.
+                mem::forget(self.watcher.take());
+                Err(Escaped(id.as_bytes()).to_string())
+            }
         }
     }
 }
@@ -218,10 +240,11 @@ fn read_tag(response: Response) -> Result<String, RemoteError> {
     tag.ok_or_else(|| RemoteError::Unusable("the server does not confirm what it was sent".into()))
 }
 
-/// S3 sends its status before it has joined the parts, so a failure may come in the body of a success.
+/// S3 sends its status before it has joined the parts, so only the body says how that went.
 fn read_completion(response: Response) -> Result<(), RemoteError> {
-    match Answer::read(response)?.code {
-        Some(code) => Err(RemoteError::Failing(format!("it answers {code}"))),
-        None => Ok(()),
+    match Answer::read(response)? {
+        Answer { code: Some(code), .. } => Err(RemoteError::Failing(format!("it answers {code}"))),
+        Answer { e_tag: Some(_), .. } => Ok(()),
+        _ => Err(RemoteError::Failing("it does not say that the upload is complete".into())),
     }
 }
