@@ -160,7 +160,8 @@ impl Glue {
             match self.view.read(file, &mut buffer[..len], offset) {
                 Ok(count) => reply.data(&buffer[..count]),
                 Err(error) => {
-                    if self.failures.fetch_add(1, Relaxed) < LOGGED {
+                    // What fails ahead of a reader is asked for again if the reader gets there.
+                    if !self.helper.is_process(pid) && self.failures.fetch_add(1, Relaxed) < LOGGED {
                         log::error!("cannot read {} at byte {offset}: {error}", Escaped(&self.view.path(file)));
                     }
                     reply.error(Errno::EIO);

@@ -79,7 +79,12 @@ impl Helper {
 
     /// Whether to fetch ahead for the thread `pid`, which it does for all but itself.
     pub fn serves(&self, pid: u32) -> bool {
-        pid != self.shared.pid.load(Relaxed) && !self.shared.unavailable.load(Relaxed)
+        !self.is_process(pid) && !self.shared.unavailable.load(Relaxed)
+    }
+
+    /// Whether `pid` is the helper itself.
+    pub fn is_process(&self, pid: u32) -> bool {
+        pid == self.shared.pid.load(Relaxed)
     }
 
     /// Has these fetched. It never waits: what does not fit the queue is dropped.
