@@ -58,7 +58,7 @@ pid $dir/pid;
 events {}
 http {
     access_log off;
-    $(for kind in client_body proxy fastcgi uwsgi scgi; do echo "${kind}_temp_path $dir;"; done)
+    $(for use in client_body proxy fastcgi uwsgi scgi; do echo "${use}_temp_path $dir;"; done)
     server {
         listen ${HTTP#*//};
         listen ${HTTPS#*//} ssl;
