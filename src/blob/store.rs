@@ -44,6 +44,9 @@ pub type OnUpload = fn(&str, &str) -> Box<dyn std::any::Any>;
 
 /// An object that is being written. It appears only when it is finished.
 pub trait Upload: Write {
+    /// Tells the server of it now, which shows whether the server would take it.
+    fn start(&mut self) -> io::Result<()>;
+
     /// Gives the object its name. If that fails, the upload is still to be abandoned.
     fn finish(&mut self) -> io::Result<()>;
 

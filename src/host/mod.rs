@@ -1,12 +1,16 @@
-//! The real filesystem: directory handles, atomic and temporary files, xattrs, and telling one file from another.
+//! This machine: directory handles, atomic and temporary files, xattrs, telling one file from another, and namespaces.
 
 pub mod accounts;
 pub mod beneath;
+pub mod descendants;
 mod file;
 mod fingerprint;
 pub mod mountinfo;
+pub mod namespace;
 mod new_file;
+pub mod overlay;
 mod proc;
+pub mod shadow;
 mod stat;
 pub mod stored;
 #[allow(unsafe_code)]

@@ -74,11 +74,14 @@ pub fn stdout_was_closed() -> bool {
 }
 
 /// Gives this process, which must have one thread, its own copy of the mount table. Without privilege, that takes a
-/// user namespace too.
-pub fn enter_own_mount_namespace() -> io::Result<()> {
+/// user namespace too. It returns whether it did.
+pub fn enter_own_mount_namespace() -> io::Result<bool> {
     // SAFETY: neither flag touches the descriptor table or memory, which is what makes `unshare` unsafe.
     let unshare = |flags| checked(unsafe { libc::unshare(flags) });
-    unshare(libc::CLONE_NEWNS).or_else(|_| unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS))
+    if unshare(libc::CLONE_NEWNS).is_ok() {
+        return Ok(false);
+    }
+    unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS).map(|()| true)
 }
 
 /// The descriptors above 2 that this process inherited and nothing in it owns.

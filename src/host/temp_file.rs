@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 const CHECK_EVERY: u64 = 4 << 20;
 
 /// `TMPDIR`, or else `/var/tmp`, because `/tmp` is often memory.
-fn directory() -> PathBuf {
+pub fn directory() -> PathBuf {
     let prefers_disk = std::env::var_os("TMPDIR").is_none() && rustix::fs::access("/var/tmp", Access::WRITE_OK).is_ok();
     if prefers_disk { "/var/tmp".into() } else { std::env::temp_dir() }
 }

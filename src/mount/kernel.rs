@@ -56,6 +56,16 @@ pub fn mount(point: &Path, source: &str, flags: Flags) -> Result<OwnedFd> {
     }
 }
 
+/// Whether `fusermount3` is there, and recent enough to know the option `nosymfollow`.
+pub fn helper_knows_nosymfollow() -> bool {
+    let version = || {
+        let said = String::from_utf8(Command::new(FUSERMOUNT).arg("-V").output().ok()?.stdout).ok()?;
+        let mut numbers = said.split_whitespace().last()?.split('.').map(|number| number.parse::<u32>().ok());
+        numbers.next()?.zip(numbers.next()?)
+    };
+    version().is_some_and(|version| version >= (3, 17))
+}
+
 /// Runs `fusermount3`. If it fails, what it said is the error.
 fn fusermount(arguments: &[&str], point: &Path, socket: Option<UnixStream>) -> io::Result<()> {
     let mut command = Command::new(FUSERMOUNT);

@@ -18,6 +18,7 @@ pub struct SnapshotView {
     snapshot: Arc<Snapshot>,
     exact_links: bool,
     owner: Option<(u32, u32)>,
+    shows_xattr: fn(&[u8]) -> bool,
     planners: Planners,
 }
 
@@ -32,7 +33,18 @@ fn id_of(inode: Inode) -> Id {
 impl SnapshotView {
     pub fn new(snapshot: Arc<Snapshot>, options: &MountOptions) -> Self {
         let planners = Planners::new(snapshot.prefetch_limits());
-        SnapshotView { snapshot, exact_links: options.exact_links, owner: options.owner, planners }
+        SnapshotView {
+            snapshot,
+            exact_links: options.exact_links,
+            owner: options.owner,
+            shows_xattr: |_| true,
+            planners,
+        }
+    }
+
+    /// The same view, with only those xattrs whose names `shows_xattr` takes.
+    pub fn with_xattrs(self, shows_xattr: fn(&[u8]) -> bool) -> Self {
+        SnapshotView { shows_xattr, ..self }
     }
 
     /// The paths of the archives that it is read from.
@@ -111,11 +123,13 @@ impl View for SnapshotView {
     }
 
     fn xattrs(&self, inode: Inode) -> Xattrs {
-        self.entry(inode).archived_xattrs()
+        let mut xattrs = self.entry(inode).archived_xattrs();
+        xattrs.retain(|(name, _)| (self.shows_xattr)(name));
+        xattrs
     }
 
     fn xattr(&self, inode: Inode, name: &[u8]) -> Option<Vec<u8>> {
-        self.entry(inode).archived_xattr(name)
+        self.entry(inode).archived_xattr(name).filter(|_| (self.shows_xattr)(name))
     }
 
     fn path(&self, inode: Inode) -> Vec<u8> {

@@ -2,7 +2,6 @@
 
 use super::members::Members;
 use crate::compress::decompressed::Decompressed;
-use crate::model::member::Kind;
 use crate::tar::block;
 use crate::tree::Id;
 
@@ -18,7 +17,7 @@ pub(super) fn announce(members: &Members, ids: impl Iterator<Item = Id>) -> Anno
     }
     let tree = &members.tree;
     let mut plans = vec![Vec::new(); streams.len()];
-    for id in ids.filter(|&id| tree.node(id).kind() == Kind::File && tree.stored_len(id) > 0) {
+    for id in ids.filter(|&id| members.origin(id).is_some() && tree.stored_len(id) > 0) {
         let node = tree.node(id);
         // Its own header is read too, if it has yet to be held against an index.
         let start = node.data.saturating_sub(block::SIZE as u64);

@@ -18,8 +18,9 @@ pub(super) fn confirm_headers(members: &Members, ids: impl Iterator<Item = Id>) 
     }
     let mut near_data = HashSet::new();
     let mut headers = Vec::new();
-    for node in ids.map(|id| members.tree.node(id)).filter(|node| !node.is_implied()) {
-        let Some(stream) = streams.get(usize::from(node.source)).filter(|stream| may_be_stale(stream)) else {
+    for id in ids {
+        let node = members.tree.node(id);
+        let Some(stream) = members.stream_of(id).filter(|stream| may_be_stale(stream) && !node.is_implied()) else {
             continue;
         };
         if node.kind() == Kind::File && node.size() > 0 {

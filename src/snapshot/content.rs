@@ -1,6 +1,6 @@
 //! Reading one file's bytes, whether they are in an archive or in a directory.
 
-use super::members::{Members, Store};
+use super::members::Members;
 use crate::compress::decompressed::Decompressed;
 use crate::host::{self, Beneath, FileState};
 use crate::index::file_cache::{FileCache, Origin};
@@ -18,7 +18,7 @@ use std::ops::Range;
 /// Opens files of one snapshot. It remembers the directory that it is in, so each thread should keep one.
 pub struct Opener<'a> {
     members: &'a Members,
-    /// `None` unless the snapshot is a directory.
+    /// `None` if all members are archived.
     beneath: Option<Beneath<'a>>,
 }
 
@@ -27,6 +27,8 @@ pub struct Content<'a> {
     /// Its attributes now, which in a directory may not be those that were captured.
     pub meta: Meta,
     bytes: Bytes<'a>,
+    /// Its xattrs, if those of the file itself do not count.
+    captured_xattrs: Option<Xattrs>,
 }
 
 enum Bytes<'a> {
@@ -47,21 +49,18 @@ pub enum Stability {
 
 impl<'a> Opener<'a> {
     pub(super) fn new(members: &'a Members) -> Self {
-        let beneath = match &members.store {
-            Store::Directory(directory) => Some(Beneath::new(directory.top.as_fd())),
-            _ => None,
-        };
-        Opener { members, beneath }
+        Opener { members, beneath: members.live_top().map(Beneath::new) }
     }
 
     /// Opens the regular file `id`.
     pub fn open(&mut self, id: Id) -> io::Result<Content<'a>> {
         let tree = &*self.members.tree;
         let node = tree.node(id);
-        let Some(beneath) = &mut self.beneath else {
-            let stream = &self.members.streams()[usize::from(node.source)];
-            return Ok(Content { meta: node.meta(), bytes: Bytes::Archived { tree, id, stream } });
-        };
+        if let Some(stream) = self.members.stream_of(id) {
+            let bytes = Bytes::Archived { tree, id, stream };
+            return Ok(Content { meta: node.meta(), bytes, captured_xattrs: None });
+        }
+        let beneath = self.beneath.as_mut().expect("a member that no stream holds is in a directory");
         let dir = beneath.dir(&tree.path(node.parent))?;
         // If it has become a FIFO or a terminal, opening it must neither wait nor take hold.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -77,6 +76,7 @@ impl<'a> Opener<'a> {
         Ok(Content {
             meta,
             bytes: Bytes::Live { file, opened: (&stat).into(), may_have_holes: node.is_sparse(), cache },
+            captured_xattrs: node.is_upper().then(|| tree.xattrs(id)),
         })
     }
 
@@ -94,7 +94,9 @@ impl<'a> Opener<'a> {
 
     /// The xattrs of a member of any kind.
     pub fn xattrs(&mut self, id: Id) -> io::Result<Xattrs> {
-        let Some(beneath) = &mut self.beneath else { return Ok(self.members.tree.xattrs(id)) };
+        let Some(beneath) = self.beneath.as_mut().filter(|_| self.members.is_directory()) else {
+            return Ok(self.members.tree.xattrs(id));
+        };
         if self.members.unchanged(id).is_some_and(|(cache, file)| !cache.has_xattrs(file)) {
             return Ok(Xattrs::new());
         }
@@ -108,7 +110,8 @@ impl<'a> Content<'a> {
     /// A file of this machine that belongs to no snapshot, given what `fstat` has said of it.
     pub fn of_file(file: File, stat: &Stat, cache: Option<&'a FileCache>) -> Content<'a> {
         let may_have_holes = host::may_have_holes(stat);
-        Content { meta: host::meta(stat), bytes: Bytes::Live { file, opened: stat.into(), may_have_holes, cache } }
+        let bytes = Bytes::Live { file, opened: stat.into(), may_have_holes, cache };
+        Content { meta: host::meta(stat), bytes, captured_xattrs: None }
     }
 
     /// Fills `buffer`, stopping short only at the end of the file.
@@ -151,7 +154,9 @@ impl<'a> Content<'a> {
 
     pub fn xattrs(&self) -> io::Result<Xattrs> {
         match &self.bytes {
-            Bytes::Live { file, .. } => host::xattr::read_open(file.as_fd()),
+            Bytes::Live { file, .. } => {
+                self.captured_xattrs.clone().map_or_else(|| host::xattr::read_open(file.as_fd()), Ok)
+            }
             Bytes::Archived { tree, id, .. } => Ok(tree.xattrs(*id)),
         }
     }

@@ -152,7 +152,7 @@ impl<'a> Entry<'a> {
     /// Where its bytes are, for reading many files in a good order.
     pub(crate) fn location(&self) -> Location {
         let node = self.node();
-        let stream = self.members.streams().get(usize::from(node.source)).filter(|_| node.size() > 0);
+        let stream = self.members.stream_of(self.id).filter(|_| node.size() > 0);
         let seek_cost = stream.map_or(0, |stream| stream.seek_cost(node.data));
         Location { stream: node.source, offset: node.data, len: node.size(), seek_cost }
     }
@@ -164,8 +164,7 @@ impl<'a> Entry<'a> {
     }
 
     pub(super) fn has_stated_digest(&self) -> bool {
-        let stream = self.members.streams().get(usize::from(self.node().source));
-        let claims = stream.and_then(|stream| stream.claims.as_ref());
+        let claims = self.members.stream_of(self.id).and_then(|stream| stream.claims.as_ref());
         !self.is_sparse() && claims.is_some_and(|claims| claims.has_digests())
     }
 

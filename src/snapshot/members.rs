@@ -12,7 +12,7 @@ use crate::tree::links::{self, Resolver, Verdict};
 use crate::tree::{Id, Tree};
 use parking_lot::Mutex;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -28,6 +28,11 @@ pub enum Store {
     /// A stream for each archive of a chain, from the whole one up to the checkpoint that was opened.
     Chain(Vec<Decompressed>),
     Directory(Box<LiveDirectory>),
+    /// The streams of an archived snapshot, and the upper directory of an overlay that has changed it.
+    Overlay {
+        streams: Vec<Decompressed>,
+        upper: OwnedFd,
+    },
 }
 
 /// A directory of this machine.
@@ -71,8 +76,23 @@ impl Members {
     pub fn streams(&self) -> &[Decompressed] {
         match &self.store {
             Store::Archive(stream) => std::slice::from_ref(stream),
-            Store::Layers { streams, .. } | Store::Chain(streams) => streams,
+            Store::Layers { streams, .. } | Store::Chain(streams) | Store::Overlay { streams, .. } => streams,
             Store::Directory(_) => &[],
+        }
+    }
+
+    /// The stream that holds `id`, unless that is a file of this machine.
+    pub fn stream_of(&self, id: Id) -> Option<&Decompressed> {
+        let node = self.tree.node(id);
+        self.streams().get(usize::from(node.source)).filter(|_| !node.is_upper())
+    }
+
+    /// The directory that holds the members which no stream does.
+    pub fn live_top(&self) -> Option<BorrowedFd<'_>> {
+        match &self.store {
+            Store::Directory(directory) => Some(directory.top.as_fd()),
+            Store::Overlay { upper, .. } => Some(upper.as_fd()),
+            _ => None,
         }
     }
 
@@ -101,7 +121,7 @@ impl Members {
     /// Where the bytes of `id` are stored, if it is a file in an archive.
     pub fn origin(&self, id: Id) -> Option<Origin> {
         let node = self.tree.node(id);
-        let stream = self.streams().get(usize::from(node.source)).filter(|_| node.kind() == Kind::File)?;
+        let stream = self.stream_of(id).filter(|_| node.kind() == Kind::File)?;
         Some(Origin { archive: stream.key, offset: node.data })
     }
 

@@ -19,7 +19,7 @@ pub mod recognize;
 mod roots;
 #[cfg(test)]
 pub mod sample;
-mod select;
+pub mod select;
 pub mod source;
 mod tree_digest;
 

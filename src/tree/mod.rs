@@ -65,6 +65,8 @@ impl Node {
     const SPARSE: u8 = 8;
     /// A file that an incremental dump lists and none holds. Such a node is also gone.
     const MISSING: u8 = 16;
+    /// An entry of an overlay's upper directory, in a tree whose other members are archived.
+    const UPPER: u8 = 32;
 
     fn has(&self, flag: u8) -> bool {
         self.flags & flag != 0
@@ -90,6 +92,11 @@ impl Node {
     /// Whether it is a file that has holes or, in a directory, may have.
     pub fn is_sparse(&self) -> bool {
         self.has(Node::SPARSE)
+    }
+
+    /// Whether it is in the upper directory of an overlay, and so in no `source`.
+    pub fn is_upper(&self) -> bool {
+        self.has(Node::UPPER)
     }
 
     /// A file's length; 0 for other kinds.

@@ -11,7 +11,7 @@ use crate::model::record::{BaseReference, Text};
 use crate::model::url::{bucket_and_key, is_url, without_secrets};
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A chain ends at this many archives, since each is opened with every later one. Readers take twice as many.
 const LONGEST_CHAIN: usize = 128;
@@ -40,6 +40,11 @@ impl Base {
         let location = snapshot.locations().first().ok_or_else(|| Error::BaseNotBeside(shown.to_vec()))?;
         let name = Text(path::split(path::bytes(location)).1.to_vec());
         Ok(Base { snapshot, reference: BaseReference { name, identity }, remote: options.remote.clone() })
+    }
+
+    /// The paths of the archives that it rests on.
+    pub(crate) fn bases(&self) -> &[PathBuf] {
+        self.snapshot.bases()
     }
 
     /// Whether the next archive should be whole, so that its chain stays quick to open.

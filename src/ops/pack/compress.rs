@@ -28,7 +28,7 @@ impl Compression {
     }
 
     /// The level to use, given the one that was asked for.
-    pub(super) fn level(self, asked: Option<i32>) -> Result<i32, InvalidOption> {
+    pub(crate) fn level(self, asked: Option<i32>) -> Result<i32, InvalidOption> {
         let (usual, highest) = match self {
             Compression::None if asked.is_some() => return Err(InvalidOption::LevelWithoutCompression),
             Compression::None | Compression::Gzip => (6, 9),

@@ -126,6 +126,19 @@ impl<'a> Destination<'a> {
         }
     }
 
+    /// Fails if writing could not even begin. Nothing is left of the attempt.
+    pub fn require_writable(&self, monitor: &Monitor) -> Result<()> {
+        let name = &self.name;
+        match &self.way {
+            Way::Direct(..) => Ok(()),
+            Way::Atomic(dir, _) => NewFile::create(dir.as_fd()).map(drop).with_path(name),
+            // An upload that is dropped is abandoned.
+            Way::Upload(remote, url) => {
+                remote.0.create(url, monitor).and_then(|mut upload| upload.start()).with_path(name)
+            }
+        }
+    }
+
     /// The file that has been written, if the cache can know it again.
     pub fn written_blob(&self) -> Option<FileBlob> {
         FileBlob::just_written(self.path()?, self.written?)

@@ -63,7 +63,7 @@ impl<'a> Maker<'a> {
             Task::Trailer(bytes) => piece.tar.grow(bytes.len()).copy_from_slice(&bytes),
             Task::Slice(file, range) => {
                 let data = self.add_data(&mut piece, &file, range.clone())?;
-                if self.plan.snapshot.is_directory() {
+                if self.plan.snapshot.entry(file.id).origin().is_none() {
                     piece.sum.update(&piece.tar.bytes()[data]);
                 }
                 piece.ends = (range.end == file.stored).then_some(file);

@@ -57,10 +57,8 @@ pub fn sources(snapshot: &Snapshot, mounts: &[MountInfo]) -> HashSet<(u64, u64)>
 pub fn neighbouring_checkpoints(snapshot: &Snapshot, dest: &Path) -> HashSet<(u64, u64)> {
     let archives = snapshot.locations().iter().filter(|location| location.starts_with(dest) && location.is_file());
     let dirs: HashSet<&Path> = archives.filter_map(|archive| archive.parent()).collect();
-    let entries = dirs.into_iter().filter_map(|dir| dir.read_dir().ok()).flatten().flatten();
     let mut checkpoints = HashSet::new();
-    for file in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path()) {
-        let Some(base) = chain::base_name_of(&file) else { continue };
+    for (file, base) in dirs.into_iter().flat_map(|dir| chain::checkpoints_in(dir, |_| true)) {
         let both = [file.with_file_name(path::host(&base)), file];
         let stats = both.iter().filter_map(|archive| rustix::fs::lstat(archive).ok());
         checkpoints.extend(stats.map(|stat| (stat.st_dev, stat.st_ino)));

@@ -184,8 +184,15 @@ impl Chains {
     }
 }
 
+/// The checkpoints among the files in `dir` that are `wanted`, each with the name of its base.
+pub fn checkpoints_in(dir: &Path, wanted: impl Fn(&Path) -> bool) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())).map(|entry| entry.path());
+    files.filter(move |file| wanted(file)).filter_map(|file| base_name_of(&file).map(|base| (file, base)))
+}
+
 /// The name of the base of `file`, if that is a checkpoint. Only its first member is read.
-pub fn base_name_of(file: &Path) -> Option<Vec<u8>> {
+fn base_name_of(file: &Path) -> Option<Vec<u8>> {
     let options = OpenOptions { quotas: Quotas::FIRST_MEMBER, ..OpenOptions::default() };
     let context = Context::new(&options, Purpose::Read, BlockCache::new(None));
     let opened = archive::open_single(Part::open(&file.into(), &options).ok()?, &context).ok()?;

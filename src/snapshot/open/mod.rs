@@ -1,6 +1,6 @@
 //! The steps of opening: read the source, refuse what must be refused, and narrow it to what was asked for.
 //!
-//! Each kind of source has a file that gives an [`Opened`]: `archive`, `chain`, `directory` and `image`.
+//! Each kind of source has a file that gives an [`Opened`]: `archive`, `chain`, `directory`, `image` and `overlay`.
 
 pub mod archive;
 pub mod audit;
@@ -13,6 +13,7 @@ mod indexes;
 mod listing;
 mod narrow;
 pub mod opened;
+pub mod overlay;
 mod part;
 mod scan;
 mod strip;
@@ -26,6 +27,7 @@ use super::source::Source;
 use crate::compress::cache::BlockCache;
 use crate::index::store::UnsavedIndex;
 use crate::model::error::{InvalidOption, Result};
+use crate::model::path;
 use crate::model::record::{Lineage, PackRecord};
 use crate::tar;
 use chain::Chains;
@@ -63,6 +65,21 @@ impl Snapshot {
         let identity = opened.identity_as_base.clone();
         let snapshot = accept(opened, Selection::default(), &source.name(), &options)?;
         Ok((snapshot, identity.expect("every archive that is accepted as a base has been identified")))
+    }
+
+    /// What `selection` takes of the tree that an overlay on this snapshot showed, given its `changes`.
+    pub(crate) fn with_changes(
+        &self,
+        changes: &overlay::Changes<'_>,
+        selection: Selection,
+        options: &OpenOptions,
+    ) -> Result<Snapshot> {
+        let options = OpenOptions { from: None, paths: Vec::new(), ..options.clone() };
+        let opened = overlay::open(self, changes, &options)?;
+        let changed = accept(opened, selection, path::bytes(changes.upper), &options)?;
+        // This comes last, since the rules of git that it has recorded would take the place of those in the tree.
+        let record = overlay::record_for(self, &changed);
+        Ok(Snapshot { record, ..changed })
     }
 
     /// A snapshot with no members.

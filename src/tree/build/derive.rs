@@ -12,8 +12,8 @@ use std::cmp::Reverse;
 use std::io;
 
 impl Builder {
-    /// Gives the member `id` of `tree` the name `path` here.
-    fn graft(&mut self, tree: &Tree, id: Id, path: &[u8], warn: Warn<'_>) -> Result<(), AddError> {
+    /// A node like `id` of `tree`, with no place here yet.
+    fn copy_of(&mut self, tree: &Tree, id: Id) -> Result<Node, AddError> {
         let old = tree.node(id);
         let member = Member {
             meta: old.meta(),
@@ -25,8 +25,33 @@ impl Builder {
             ..Member::default()
         };
         self.layer = old.layer;
-        let node = Node { flags: old.flags, inode: old.inode, source: old.source, ..self.node_for(&member)? };
+        Ok(Node { flags: old.flags, source: old.source, ..self.node_for(&member)? })
+    }
+
+    /// Gives the member `id` of `tree` the name `path` here.
+    fn graft(&mut self, tree: &Tree, id: Id, path: &[u8], warn: Warn<'_>) -> Result<(), AddError> {
+        let node = Node { inode: tree.node(id).inode, ..self.copy_of(tree, id)? };
         self.put(path, node, warn)
+    }
+
+    /// Adds the member `id` of `tree` to `dir`, as another name for `same_as` if that is given. The top stays the top.
+    pub fn add_lower(&mut self, dir: Id, tree: &Tree, id: Id, same_as: Option<Id>) -> Result<Id, AddError> {
+        let node = match same_as {
+            Some(target) => self.link_to(target),
+            None => self.copy_of(tree, id)?,
+        };
+        if id == TOP {
+            self.overwrite(TOP, node);
+            return Ok(TOP);
+        }
+        self.insert(dir, tree.name(id), node)
+    }
+
+    /// Adds an entry of an overlay's upper directory, as [`Builder::add_entry`] does.
+    pub fn add_upper(&mut self, dir: Id, member: &Member, same_as: Option<Id>) -> Result<Id, AddError> {
+        let id = self.add_entry(dir, member, same_as, false)?;
+        self.nodes[id as usize].flags |= Node::UPPER;
+        Ok(id)
     }
 
     /// The same where nothing can be in the way.

@@ -178,6 +178,10 @@ impl Write for MultipartUpload {
 }
 
 impl Upload for MultipartUpload {
+    fn start(&mut self) -> io::Result<()> {
+        self.started().map(drop)
+    }
+
     fn finish(&mut self) -> io::Result<()> {
         self.monitor.expect("uploading", 0);
         let timeout = self.target.timeout;
