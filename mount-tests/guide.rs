@@ -16,7 +16,7 @@ mod is_a_true_transcript {
     use super::check_transcript;
 
     transcripts!(checkpoints, commands, diff, formats, guide, layers, mount, pack, restore);
-    transcripts!(remote, semantics, symlinks, validation);
+    transcripts!(remote, run, semantics, symlinks, validation);
 }
 
 /// Runs the `console` blocks of a page in order, in one empty directory.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the owner of the workspace does in workspace.rs. The argument names the step.
+# What the owner of the workspace does in workspace.rs and run_project.rs. The argument names the step.
 
 set -euo pipefail
 export HOME=$PWD
@@ -23,6 +23,42 @@ make_workspace() {
     echo 'print(1)' > main.py
     git add .
     git -c user.name=test -c user.email=test@example.org commit -qm one
+}
+
+# Gives `ws` an editable install with a test, and a Makefile. Makes a wheel beside it.
+make_project() {
+    mkdir -p ws/src ws/tests extra
+    printf '[project]\nname = "extra"\nversion = "1"\n' > extra/pyproject.toml
+    touch extra/extra.py
+    cd ws
+    printf '[project]\nname = "answer"\nversion = "1"\nscripts.answer = "answer:main"\n' > pyproject.toml
+    echo 'def main(): print(42)' > src/answer.py
+    printf '%s\n' 'import answer' 'def test(capsys):' '    answer.main()' \
+        '    assert capsys.readouterr().out == "42\n"' > tests/test_answer.py
+    printf '#include <stdio.h>\nint main() { puts("42"); }\n' > built.c
+    echo 'built: built.c' > Makefile
+    git add .
+    git -c user.name=test -c user.email=test@example.org commit -qm two
+
+    /usr/bin/python3 -m venv --system-site-packages .venv
+    export PIP_CONFIG_FILE=/dev/null PIP_NO_INDEX=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+    .venv/bin/pip install -q --no-build-isolation --editable .
+    .venv/bin/pip wheel -q --no-build-isolation --wheel-dir .. ../extra
+}
+
+# Uses each tool in the current directory. The argument is the directory that has the wheel.
+develop() {
+    .venv/bin/python -m pytest -q
+    test "$(node -p 'require("left")')" = 42
+    PIP_CONFIG_FILE=/dev/null .venv/bin/pip install -q --no-index --disable-pip-version-check "$1"/extra-1-*.whl
+    make
+    .venv/bin/python -c '
+import sqlite3
+sqlite3.connect("app.db", isolation_level=None).execute("insert into t values (43)")'
+    git add built
+    git -c user.name=test -c user.email=test@example.org commit -qm three
+    git gc -q
+    git fsck --strict
 }
 
 # Makes the database and keeps it open.

@@ -5,6 +5,7 @@ mod advice;
 mod cat;
 mod changes;
 mod check;
+mod child;
 mod compare_args;
 mod consolidate;
 mod diff;
@@ -23,9 +24,12 @@ mod open;
 mod outcome;
 mod output;
 mod pack;
+mod pack_args;
+mod pack_job;
 mod progress;
 mod report;
 mod restore;
+mod run;
 mod secrets;
 mod server;
 mod server_log;
@@ -58,7 +62,7 @@ Examples:
   tarview diff monday.tar.zst tuesday.tar.zst
   tarview cat s3://bucket/snapshot.tar.zst src/main.rs
 
-Only mount and with need FUSE.
+Only mount, with and run need FUSE.
 Exit codes: 0 done; 1 differences were found, or some files were skipped; 2 could not do the job."
 )]
 struct Cli {
@@ -73,6 +77,7 @@ enum Verb {
     Mounts(mounts::Mounts),
     Prune(mounts::Prune),
     With(with::With),
+    Run(run::Run),
     Check(check::Check),
     Ls(ls::Ls),
     Cat(cat::Cat),
@@ -121,6 +126,9 @@ fn run(arguments: Vec<OsString>) -> Result<Outcome> {
     if upload_watcher::is_watcher(&arguments) {
         return upload_watcher::run();
     }
+    if run::keeper::is_keeper(&arguments) {
+        return run::keeper::run(&arguments);
+    }
     secrets::hide_from_process_list(&arguments);
     let arguments = if fstab::is_helper_call(&arguments, Cli::command) {
         let Some(mount_command) = fstab::to_mount_command(&arguments, &Cli::command())? else {
@@ -156,10 +164,14 @@ impl Verb {
             Verb::Consolidate(verb) => verb.json,
             Verb::Index(verb) => verb.json,
             Verb::Restore(verb) => verb.summary.json,
-            Verb::Pack(verb) => verb.summary.json && !verb.writes_to_stdout(),
-            Verb::Unmount(_) | Verb::Prune(_) | Verb::With(_) | Verb::Cat(_) | Verb::Completions(_) | Verb::Man(_) => {
-                false
-            }
+            Verb::Pack(verb) => verb.args.summary.json && !verb.writes_to_stdout(),
+            Verb::Unmount(_)
+            | Verb::Prune(_)
+            | Verb::With(_)
+            | Verb::Run(_)
+            | Verb::Cat(_)
+            | Verb::Completions(_)
+            | Verb::Man(_) => false,
         }
     }
 
@@ -170,6 +182,7 @@ impl Verb {
             Verb::Mounts(verb) => verb.run(),
             Verb::Prune(verb) => verb.run(),
             Verb::With(verb) => verb.run(),
+            Verb::Run(verb) => verb.run(),
             Verb::Check(verb) => verb.run(),
             Verb::Ls(verb) => verb.run(),
             Verb::Cat(verb) => verb.run(),

@@ -61,6 +61,11 @@ impl MountArgs {
         Ok(MountArgs { open: self.open.for_source(number, count)?, ..self.clone() })
     }
 
+    /// The same, with every member shown as the user's own.
+    pub fn owned_by_me(&self) -> MountArgs {
+        MountArgs { owner: ShownOwner::Me, ..self.clone() }
+    }
+
     pub fn options(&self) -> MountOptions {
         let own_ids = || (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
         MountOptions {

@@ -5,6 +5,7 @@ use super::json::{self, Name};
 use super::outcome::Outcome;
 use super::output::print;
 use super::report;
+use super::run::work_dir::{self, LeftBehind};
 use crate::index::directory::user_cache_directory;
 use crate::model::path::{self, Escaped, escaped};
 use crate::mount::table::MountEntry;
@@ -95,24 +96,32 @@ impl Mounts {
     }
 }
 
-/// Clear mounts whose server is dead, and cached indexes whose archive is gone
+/// Clear mounts whose server is dead, what a killed run has left, and cached indexes whose archive is gone
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
   tarview prune
 
-Live mounts and those of other programs are never touched. Exit codes: 0 cleared; 2 one could not be.")]
+Live mounts, those of other programs, and changes that a run was to save are never touched.
+Exit codes: 0 cleared; 2 one could not be.")]
 pub struct Prune {}
 
 impl Prune {
     pub fn run(self) -> Result<Outcome> {
-        let outcome = Outcome::of_each(unmount::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
+        let of_mounts = Outcome::of_each(unmount::own()?.into_iter().filter(|mount| !mount.is_alive()), |mount| {
             unmount::unmount(&mount, IfBusy::Detach)?;
             print(|out| writeln!(out, "cleared {}", escaped(mount.point())))
+        })?;
+        let of_runs = Outcome::of_each(LeftBehind::all(), |work| {
+            let dir = escaped(&work.path);
+            if work.clear()? {
+                return print(|out| writeln!(out, "cleared {dir}"));
+            }
+            print(|out| writeln!(out, "kept {dir} for its unsaved changes{}", work_dir::how_to_save(&work.path)))
         })?;
         if let dropped @ 1.. = user_cache_directory().map_or(0, |cache| crate::index::prune::prune(&cache)) {
             print(|out| writeln!(out, "dropped {}", report::count(dropped as u64, "cached index file")))?;
         }
-        Ok(outcome)
+        Ok(if of_mounts == Outcome::Done { of_runs } else { of_mounts })
     }
 }

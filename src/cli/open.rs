@@ -6,7 +6,7 @@ use super::{progress, report, values};
 use crate::model::error::Error;
 use crate::model::image_choice::ImageChoice;
 use crate::model::path;
-use crate::model::url::is_url;
+use crate::model::url::{is_url, without_secrets};
 use crate::snapshot::Snapshot;
 use crate::snapshot::options::OpenOptions;
 use clap::{Args, ValueHint};
@@ -101,6 +101,22 @@ impl Open {
             index: pick(&self.index, "index", number, count)?,
             ..self.clone()
         })
+    }
+
+    /// The arguments that give another command the same tree. No URL among them has its secrets.
+    pub fn to_arguments(&self) -> Vec<Vec<u8>> {
+        let mut arguments = Vec::new();
+        let mut add = |option: &str, value: &[u8]| arguments.extend([option.into(), without_secrets(value).into()]);
+        for (option, values) in [("--root", &self.root), ("--from", &self.from), ("--layer", &self.layer)] {
+            values.iter().for_each(|value| add(option, value.as_encoded_bytes()));
+        }
+        for (option, values) in [("--tag", &self.tag), ("--platform", &self.platform)] {
+            values.iter().for_each(|value| add(option, value.as_bytes()));
+        }
+        self.strip_components.iter().for_each(|count| add("--strip-components", count.to_string().as_bytes()));
+        let flags = [("--ignore-zeros", self.ignore_zeros), ("--salvage", self.salvage), ("--image", self.image)];
+        arguments.extend(flags.into_iter().filter(|&(_, is_set)| is_set).map(|(flag, _)| flag.into()));
+        arguments
     }
 
     /// For a command with one source, which takes only `paths` of it if there are any.

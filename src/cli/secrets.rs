@@ -11,7 +11,7 @@ use std::os::unix::fs::FileExt;
 const HEADER_OPTION: &[u8] = b"--header";
 
 /// The `arguments` with no value for any header, and no password or query in any URL.
-fn public(arguments: &[OsString]) -> Vec<OsString> {
+pub fn public(arguments: &[OsString]) -> Vec<OsString> {
     let mut follows_header_option = false;
     let mut public = Vec::new();
     for argument in arguments.iter().map(|argument| argument.as_bytes()) {

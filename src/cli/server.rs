@@ -98,6 +98,12 @@ pub fn recorded_name(archive: &Path) -> Vec<u8> {
     }
 }
 
+/// Call this before mounting. Each serving thread gets a buffer of 16 MiB and uses little of it. If those are cleared,
+/// mounting a plain tar of a few thousand members takes about 15% longer.
+pub fn spare_clearing_buffers() {
+    crate::host::sys::map_allocations_from(8 << 20);
+}
+
 fn run_mount(
     view: Box<dyn View>,
     job: &Job,
@@ -106,9 +112,7 @@ fn run_mount(
 ) -> Result<()> {
     // This comes before the mount, so that there is no moment at which a signal would leave that behind.
     let mut signals = Signals::new([SIGINT, SIGQUIT, SIGTERM].into_iter().chain(signals::not_ignored(&[SIGHUP])))?;
-    // Each serving thread gets a buffer of 16 MiB and uses little of it. If those are cleared, mounting a plain tar of
-    // a few thousand members takes about 15% longer.
-    crate::host::sys::map_allocations_from(8 << 20);
+    spare_clearing_buffers();
     let mount = Mount::start(view, &job.place(), &job.args.options(), server)?;
     let (report_signal, signalled) = crossbeam_channel::unbounded();
     let watch = move || signals.forever().try_for_each(|signal| report_signal.send(signal));

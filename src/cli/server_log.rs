@@ -20,10 +20,15 @@ pub struct Log {
     pub file: File,
 }
 
+/// `$XDG_STATE_HOME/tarview`, which need not exist.
+pub fn state_directory() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("tarview"))
+}
+
 impl Log {
     /// `None` if it cannot be written, which is no error.
     pub fn open() -> Option<Log> {
-        let path = etcetera::choose_base_strategy().ok()?.state_dir()?.join("tarview/servers.log");
+        let path = state_directory()?.join("servers.log");
         DirBuilder::new().recursive(true).mode(0o700).create(path.parent()?).ok()?;
         if path.metadata().is_ok_and(|log| log.len() > LOG_SIZE) {
             let _ = std::fs::rename(&path, path.with_extension("log.old"));

@@ -89,7 +89,7 @@ pub fn attach_preserve_list(arguments: Vec<OsString>) -> Vec<OsString> {
     let is_list = |word: &OsString| {
         word.to_str().is_some_and(|word| word.split(',').any(|item| Preserved::from_str(item, false).is_ok()))
     };
-    if arguments.get(1).is_none_or(|verb| verb != "pack" && verb != "restore") {
+    if arguments.get(1).is_none_or(|verb| verb != "pack" && verb != "restore" && verb != "run") {
         return arguments;
     }
     let mut words = arguments.into_iter().peekable();

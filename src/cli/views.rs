@@ -2,6 +2,7 @@
 
 use super::failure::{Failure, Result};
 use super::mount_args::{MountArgs, mount_name};
+use super::open::Open;
 use super::{advice, open, progress, report};
 use crate::index::store::UnsavedIndex;
 use crate::model::error::WithPath;
@@ -21,7 +22,7 @@ const BY_PIECE: &str = "each piece is checked when it is read, and --validate fu
 
 /// The view of `archive`, and its index if that has yet to be saved.
 pub fn of_one(archive: &Path, args: &MountArgs) -> Result<(Box<dyn View>, Option<UnsavedIndex>)> {
-    let (snapshot, index) = open_archive(&mut Series::default(), archive, args)?;
+    let (snapshot, index) = open_archive(&mut Series::default(), archive, &args.open)?;
     let options = args.options();
     mention_index(archive, &snapshot);
     if !options.exact_links {
@@ -42,7 +43,7 @@ pub fn of_each(archives: &[OsString], args: &MountArgs) -> Result<Box<dyn View>>
     let mut has_warned = options.exact_links;
     // The last checkpoint brings its whole chain with it, so the others are then open already.
     for (number, archive) in archives.iter().map(Path::new).enumerate().rev() {
-        let (snapshot, index) = open_archive(&mut series, archive, &args.for_source(number, archives.len())?)?;
+        let (snapshot, index) = open_archive(&mut series, archive, &args.open.for_source(number, archives.len())?)?;
         if let Some(index) = index {
             index.save();
         }
@@ -83,10 +84,11 @@ fn directory_names(archives: &[OsString]) -> Vec<Vec<u8>> {
     names
 }
 
-fn open_archive(series: &mut Series, archive: &Path, args: &MountArgs) -> Result<(Snapshot, Option<UnsavedIndex>)> {
-    let options = args.open.options(&[])?;
+/// Opens an `archive` that is to be mounted. Returns its index too, if that has yet to be saved.
+pub fn open_archive(series: &mut Series, archive: &Path, open: &Open) -> Result<(Snapshot, Option<UnsavedIndex>)> {
+    let options = open.options(&[])?;
     if options.image.is_none() && open::is_directory(archive) {
-        let advice = "mount takes an archive, or an OCI layout with --image";
+        let advice = "a mount takes an archive, or an OCI layout with --image";
         return Err(Failure::unmet(format!("{}: this is a directory; {advice}", escaped(archive))));
     }
     let (snapshot, index) = progress::show(|| series.open_unsaved(&archive.into(), &options))?;

@@ -1,26 +1,21 @@
 //! `tarview with`.
 
+use super::child::{self, Relay};
 use super::failure::{Failure, Result};
 use super::launch::{Launched, Request, Tie};
 use super::mount_args::{MountArgs, mount_name};
 use super::outcome::Outcome;
 use super::server::Job;
-use super::{open, report, signals};
+use super::{open, report};
 use crate::host;
+use crate::host::namespace::Namespace;
 use crate::model::error::WithPath;
-use crate::model::path::{self, Escaped};
+use crate::model::path;
 use crate::mount::kernel;
 use crate::mount::point::Place;
-use rustix::process::{Pid, Signal};
-use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 /// Mount archives, run a command on them, and always unmount
 ///
@@ -32,7 +27,7 @@ use std::process::Command;
 Examples:
   tarview with snapshot.tar.gz -- grep -r TODO {}/src
   tarview with monday.tar.zst tuesday.tar.zst -- diff -ru {1} {2}
-  tarview with snapshot.tar.gz -- sh -c 'cd \"$1\" && git log' sh {}
+  tarview with snapshot.tar.gz --cd --owner me -- git log
 
 Exit codes: as COMMAND, or 128 plus the signal that ended it; 126 or 127 if it could not be run; 2 if a mount failed.")]
 pub struct With {
@@ -42,6 +37,9 @@ pub struct With {
     /// The program to run, and its arguments
     #[arg(value_name = "COMMAND", last = true, required = true)]
     command: Vec<OsString>,
+    /// Run COMMAND in the mount, or in the first of several
+    #[arg(long)]
+    cd: bool,
     #[command(flatten)]
     args: MountArgs,
 }
@@ -91,49 +89,51 @@ impl With {
         let points: Vec<PathBuf> = self.archives.iter().map(point).collect();
         let command =
             self.command.iter().map(|argument| substitute(argument.as_bytes(), &points)).collect::<Result<Vec<_>>>()?;
-        let mut servers = Vec::new();
-        for (number, (archive, point)) in self.archives.iter().zip(&points).enumerate() {
-            let job = Job::new(archive, &Place::Named(point.clone()), self.args.for_source(number, points.len())?);
-            servers.push(Launched::start(Request { job, tie: Tie::Always, json: false })?);
-        }
+        let mut servers = if self.needs_namespace() {
+            let namespace = Namespace::enter().map_err(no_namespace)?;
+            // No other user has an id in there.
+            namespace.lending_privilege(|| self.launch(&self.args.owned_by_me(), &points))??
+        } else {
+            self.launch(&self.args, &points)?
+        };
         for server in &mut servers {
             if server.wait_until_ready()?.is_none() {
                 return Ok(Outcome::Trouble);
             }
         }
-        if command == self.command {
+        if command == self.command && !self.cd {
             report::say("warning: no argument names a mount: {} counts only at an argument's start, or after an =");
         }
-        run_passing_signals(&command)
+        let mut relay = Relay::new()?;
+        match child::start(&command, self.cd.then(|| points[0].as_path())) {
+            Ok(mut running) => Ok(child::outcome_of(relay.wait_for(&mut running)?)),
+            Err(outcome) => Ok(outcome),
+        }
+    }
+
+    /// Whether the kernel is to follow no link, and this user can have that only in a namespace.
+    fn needs_namespace(&self) -> bool {
+        let options = self.args.options();
+        let follows_no_link = options.exact_links || options.nosymfollow;
+        follows_no_link && !rustix::process::geteuid().is_root() && !kernel::helper_knows_nosymfollow()
+    }
+
+    /// Starts a server for each archive, at its place among `points`.
+    fn launch(&self, args: &MountArgs, points: &[PathBuf]) -> Result<Vec<Launched>> {
+        let mut servers = Vec::new();
+        for (number, (archive, point)) in self.archives.iter().zip(points).enumerate() {
+            let job = Job::new(archive, &Place::Named(point.clone()), args.for_source(number, points.len())?);
+            servers.push(Launched::start(Request { job, tie: Tie::Always, json: false })?);
+        }
+        Ok(servers)
     }
 }
 
-fn run_passing_signals(command: &[OsString]) -> Result<Outcome> {
-    let passed = signals::not_ignored(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(passed.into_iter().chain([SIGCHLD]))?;
-    let mut child = match Command::new(&command[0]).args(&command[1..]).spawn() {
-        Ok(child) => child,
-        Err(error) => {
-            report::say(format_args!("{}: {error}", Escaped(command[0].as_bytes())));
-            return Ok(Outcome::ExitCode(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
-        }
-    };
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Outcome::ExitCode(
-                status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(2) as u8
-            ));
-        }
-        for caught in signals.wait() {
-            // A key at the terminal signals the whole group, so the command has that one already.
-            let is_from_keyboard = caught.si_code == libc::SI_KERNEL && caught.si_signo != SIGHUP;
-            if let Some(signal) =
-                Signal::from_named_raw(caught.si_signo).filter(|&signal| signal != Signal::CHILD && !is_from_keyboard)
-            {
-                let _ = rustix::process::kill_process(Pid::from_child(&child), signal);
-            }
-        }
-    }
+fn no_namespace(error: std::io::Error) -> Failure {
+    Failure::unmet(format!(
+        "a mount that follows no link takes root, fusermount3 3.17 or a user namespace, and none of those can be had: \
+         {error}; `tarview restore --preserve links` gives the stored links without a mount"
+    ))
 }
 
 #[cfg(test)]
