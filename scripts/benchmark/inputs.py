@@ -29,6 +29,7 @@ RECIPES: dict[str, tuple[list[str], str]] = {
         'mkdir "$OUT" && cp -a python node repo "$OUT" && cp -a rootfs/usr "$OUT/system" && '
         'cp -a python "$OUT/second-python"',
     ),
+    "project": (["workspace"], 'cp -a workspace "$OUT" && "$OUT/python/bin/python" -m pip install -q pytest'),
     "pax.tar": (["node"], 'tar cf "$OUT" --format=pax -C node .'),
     "repo": (
         ["node"],
