@@ -131,14 +131,14 @@ fn a_signal_at_any_moment_leaves_the_earlier_output_or_the_new_one() {
         for signal in TERM KILL; do
             for delay in 0.002 0.005 0.01 0.015 0.02 0.03 0.04 0.06 0.08 0.12 0.2 0.4; do
                 cp s.tar out.tar
-                rm -f wrote
-                tarview run s.tar --save out.tar -q -- sh -c "echo new > file; touch $PWD/wrote" &
+                wrote=$PWD/wrote-$signal-$delay
+                tarview run s.tar --save out.tar -q -- sh -c "echo new > file && touch $wrote" &
                 sleep $delay
                 kill -$signal $! 2> /dev/null || true
                 wait $! || true
 
                 tarview check out.tar
-                if [ -e wrote ] && [ "$(tarview cat out.tar file)" = old ]; then
+                if [ -e $wrote ] && [ "$(tarview cat out.tar file)" = old ]; then
                     soon tarview run s.tar --resume "$TMPDIR"/* --save out.tar
                     same "$(tarview cat out.tar file)" new
                 fi
